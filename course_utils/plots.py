@@ -1,0 +1,43 @@
+"""The look that all figures share, and the plots that several chapters draw."""
+
+from collections.abc import Mapping, Sequence
+
+import matplotlib.pyplot as plt
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLORS = {
+    "blue": "#0072B2",
+    "orange": "#E69F00",
+    "green": "#009E73",
+    "red": "#D55E00",
+    "purple": "#CC79A7",
+    "sky": "#56B4E9",
+    "grey": "#777777",
+}
+
+
+def use_course_style() -> None:
+    """Make "C0", "C1", ... the course's colours, at a size that reads on a projector."""
+    plt.rcParams["axes.prop_cycle"] = cycler(color=list(COLORS.values()))
+    plt.rc("figure", figsize=(6.4, 3.6), dpi=100, facecolor="white")
+    plt.rcParams["figure.constrained_layout.use"] = True
+    plt.rc("font", size=11)
+    plt.rc("axes", titlesize=12)
+    plt.rc("axes.spines", top=False, right=False)
+    plt.rc("legend", frameon=False)
+    plt.rc("lines", linewidth=2)
+
+
+def plot_history(history: Mapping[str, Sequence[float]], quantity: str = "loss", *, ax: Axes | None = None) -> Axes:
+    """Plot `history["train_<quantity>"]` and `history["valid_<quantity>"]` against the epoch, counted from 1."""
+    ax = ax or plt.subplots()[1]
+    for split, label in (("train", "training"), ("valid", "validation")):
+        values = history[f"{split}_{quantity}"]
+        ax.plot(range(1, len(values) + 1), values, label=label)
+    ax.set(xlabel="epoch", ylabel=quantity)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend()
+    return ax
