@@ -1,0 +1,66 @@
+"""Which chapters and exercises there are."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import pkgutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from course_tutor import exercises
+
+if TYPE_CHECKING:
+    from course_tutor.engine import Exercise
+
+
+class UnknownNameError(ValueError):
+    """No exercise or chapter has this name."""
+
+    def __init__(self, kind: str, name: object, known: list[str]) -> None:
+        nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0)
+        super().__init__(f"There is no {kind} called {name!r}. Did you mean {nearest[0]!r}?")
+
+
+def notebooks_folder() -> Path:
+    """Where the chapters are: inside the package when installed from a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    return package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
+
+
+def chapter_names() -> list[str]:
+    """Every chapter in order, such as "02_views_and_copies"."""
+    return sorted(module.name.removeprefix("ch") for module in pkgutil.iter_modules(exercises.__path__))
+
+
+def find_chapter(name: str) -> str:
+    """The full name of a chapter given as "02", "2" or "02_views_and_copies"."""
+    for chapter in chapter_names():
+        if str(name).zfill(2) in (chapter, chapter[:2]):
+            return chapter
+    raise UnknownNameError("chapter", name, chapter_names())
+
+
+def chapter_exercises(chapter: str) -> list[Exercise]:
+    return importlib.import_module(f"{exercises.__name__}.ch{find_chapter(chapter)}").EXERCISES
+
+
+_loaded: dict[str, Exercise] = {}
+
+
+def load_chapter(chapter: str) -> None:
+    """Make a chapter's exercises known to `exercise`, which then need not import the other chapters."""
+    _loaded.update((each.name, each) for each in chapter_exercises(chapter))
+
+
+def exercise(name: str) -> Exercise:
+    """The exercise called `name`, which has `.check(answer)`, `.hint()` and `.solution()`."""
+    if not isinstance(name, str):
+        example = getattr(name, "__name__", "train_step")
+        raise TypeError(f'Give the name in quotes, as in exercise("{example}").check({example}).')
+    if name not in _loaded:
+        for chapter in chapter_names():
+            load_chapter(chapter)
+    if name not in _loaded:
+        raise UnknownNameError("exercise", name, list(_loaded))
+    return _loaded[name]

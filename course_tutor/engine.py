@@ -1,0 +1,136 @@
+"""An exercise: how its check is run, and how the outcome is worded."""
+
+import inspect
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from course_tutor import inspection, records
+from course_tutor.checking import Mistake, Wrong, describe_all
+from course_tutor.feedback import Note, Result, indented
+from course_utils.runtime import keep_random_state, seed_everything
+
+
+@contextmanager
+def _clean_state() -> Iterator[None]:
+    """The same seeds and defaults for every check, whatever the notebook has set; and the notebook's back after."""
+    dtype = torch.get_default_dtype()
+    with keep_random_state(), torch.inference_mode(False), torch.enable_grad():
+        seed_everything(0)
+        torch.set_default_dtype(torch.float32)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Exercise:
+    reference: Any  # a right answer; the exercise takes its name
+    verify: Callable[[Any], None]  # raises Wrong or Mistake unless the answer is right
+    section: str  # the heading, in the exercise's own chapter, of the section that teaches it
+    mistakes: Mapping[str, str]  # id -> what was seen and where to look, with {fields} for a Mistake's values
+    hints: Sequence[str]
+    why: str  # why the reference works
+    starter: Any = None  # for "find the bug": the faulty code that the chapter shows in place of a stub
+    counted: bool = True  # False for a worked example, which stays out of the learner's progress
+    _hints_shown: int = field(default=0, init=False)
+
+    @property
+    def name(self) -> str:
+        return self.reference.__name__
+
+    @property
+    def chapter(self) -> str:
+        return self.reference.__module__.rpartition(".ch")[2]
+
+    def __repr__(self) -> str:
+        return f'exercise("{self.name}"): use .check({self.name}), .hint() or .solution()'
+
+    def check(self, answer: Any) -> Result:
+        """Try your function or class on inputs of the check's own, and say what it does wrong."""
+        result = self.judge(answer)
+        if self.counted:
+            records.record(result)
+        return result
+
+    def hint(self, step: int | None = None) -> Note:
+        """One more hint each time you ask. `hint(2)` shows the first two."""
+        if step is not None and step not in range(1, len(self.hints) + 1):
+            raise ValueError(f"This exercise has hints 1 to {len(self.hints)}, and no hint {step!r}.")
+        self._hints_shown = shown = step or min(self._hints_shown + 1, len(self.hints))
+        parts = [f"Hint {number} of {len(self.hints)}. {text}" for number, text in enumerate(self.hints[:shown], 1)]
+        if shown < len(self.hints):
+            return Note("\n\n".join([*parts, "Call `hint()` again for the next one."]))
+        return Note("\n\n".join([*parts, f'That was the last. `exercise("{self.name}").solution()` shows an answer.']))
+
+    def solution(self) -> Note:
+        """One right answer, and why it works."""
+        source = indented(inspection.standalone_source(self.reference))
+        return Note(f"One way to write `{self.name}`:\n\n{source}\n\n{self.why}")
+
+    def judge(self, answer: Any) -> Result:
+        """Like `check`, but records nothing."""
+        if self._is_untouched(answer):
+            return self._not_attempted()
+        with _clean_state(), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                self._verify_signature(answer)
+                self.verify(answer)
+            except (Exception, SystemExit) as error:
+                if inspection.is_placeholder(error):
+                    return self._not_attempted()
+                return self._failed(error, _first_warning(caught))
+        return Result(self.name, "passed", "\n\n".join(["correct.", *_first_warning(caught)]))
+
+    def _is_untouched(self, answer: Any) -> bool:
+        if self.starter is not None and inspection.fingerprint(answer) == inspection.fingerprint(self.starter):
+            return True
+        return inspection.is_empty(answer)
+
+    def _verify_signature(self, answer: Any) -> None:
+        if not callable(answer) or (inspect.isclass(self.reference) and isinstance(answer, torch.nn.Module)):
+            text = "the check was given a `{kind}`. Pass `{name}` itself, with no brackets after it: `.check({name})`."
+            raise Wrong(text, kind=type(answer).__name__, name=self.name)
+        parameters = inspect.signature(self.reference).parameters
+        try:
+            inspect.signature(answer).bind(*parameters)
+        except ValueError:  # a built-in, whose signature cannot be read
+            return
+        except TypeError:
+            raise Wrong("it must take the arguments `({names})`.", names=", ".join(parameters)) from None
+
+    def _not_attempted(self) -> Result:
+        task = "Find the bug and mend it" if self.starter else "Write your answer"
+        message = f"not attempted yet. {task} in the cell above, run that cell, then this one. {self._offer_hint()}"
+        return Result(self.name, "not_attempted", message)
+
+    def _offer_hint(self) -> str:
+        return f'For a hint, run `exercise("{self.name}").hint()`.'
+
+    def _failed(self, error: BaseException, notes: list[str]) -> Result:
+        crash = error.__cause__ if isinstance(error, Wrong) else error
+        line = inspection.learners_line(crash) if crash else None
+        if isinstance(error, Wrong):
+            wrong = error
+        else:
+            wrong = Wrong("it raised an error." if line else "the check could not use what your answer gave it.")
+        mistake = wrong.id if isinstance(wrong, Mistake) else None
+        parts = [(self.mistakes[mistake] if mistake else wrong.text).format(**wrong.values)]
+        if crash:
+            problem = textwrap.fill(textwrap.shorten(f"{type(crash).__name__}: {crash}", 500), 100)
+            parts.append(indented(f"{line}\n{problem}" if line else problem))
+        if wrong.details:
+            parts.append(describe_all(wrong.details))
+        parts += [*notes, f'See chapter {self.chapter[:2]}, "{self.section}". {self._offer_hint()}']
+        return Result(self.name, "failed", "\n\n".join(parts), mistake)
+
+
+def _first_warning(caught: list[warnings.WarningMessage]) -> list[str]:
+    return [f"It gave a warning: {textwrap.shorten(str(each.message), 300)}" for each in caught[:1]]

@@ -1,0 +1,1 @@
+"""One module a chapter, named ch<chapter>.py. Its `EXERCISES` lists the chapter's exercises in order."""

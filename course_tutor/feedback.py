@@ -1,0 +1,63 @@
+"""What a check, a hint or a solution returns: text that shows itself as HTML in a notebook."""
+
+import html
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["passed", "failed", "not_attempted"]
+
+MARKS: dict[Status, str] = {"passed": "✓", "failed": "✗", "not_attempted": "○"}
+_COLORS = {"passed": "#009E73", "failed": "#D55E00", "not_attempted": "#777777"}
+
+
+def indented(text: str) -> str:
+    """Mark text as a block to be shown as it is, such as code or a tensor."""
+    return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+def to_html(text: str, color: str) -> str:
+    """Render paragraphs, `code` and indented blocks in a box. Everything is escaped: it may be the learner's text."""
+    parts = []
+    for paragraph in text.split("\n\n"):
+        if paragraph.startswith("    "):
+            block = html.escape(re.sub(r"(?m)^    ", "", paragraph))
+            parts.append(f'<pre style="margin:0.5em 0;overflow-x:auto;line-height:1.35">{block}</pre>')
+        else:
+            prose = re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(paragraph))
+            parts.append(f'<p style="margin:0.4em 0">{prose}</p>')
+    # The classes keep MathJax from reading a pair of dollar signs as a formula. The tint suits light and dark themes.
+    style = f"border-left:4px solid {color};background:{color}18;padding:0.3em 0.9em"
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
+
+
+@dataclass(frozen=True, repr=False)
+class Note:
+    """A hint, a solution or a progress report."""
+
+    message: str
+
+    def __repr__(self) -> str:
+        return self.message
+
+    def _repr_html_(self) -> str:
+        return to_html(self.message, "#0072B2")
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The outcome of a check. `mistake` is the id of the mistake, when the check recognised one."""
+
+    exercise: str
+    status: Status
+    message: str
+    mistake: str | None = None
+
+    def __repr__(self) -> str:
+        return f"{MARKS[self.status]} `{self.exercise}`: {self.message}"
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+    def _repr_html_(self) -> str:
+        return to_html(repr(self), _COLORS[self.status])
