@@ -1,0 +1,37 @@
+"""Settings for the tests and for the notebooks, which lie outside tests/."""
+
+import pytest
+
+pytest_plugins = ["tools.nbval_strict"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--chapter", metavar="NN", help="test only this chapter: its notebook, form and exercises")
+
+
+def pytest_ignore_collect(collection_path, config):
+    number = config.option.chapter
+    if number and collection_path.is_file():
+        return not collection_path.name.startswith((number.zfill(2), "test_chapters", "test_exercises")) or None
+    return None
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `chapter` runs for each chapter, and one that takes `item` for each exercise."""
+    from course_tutor import catalog
+
+    number = metafunc.config.option.chapter
+    chapters = [catalog.find_chapter(number)] if number else catalog.chapter_names()
+    if "chapter" in metafunc.fixturenames:
+        metafunc.parametrize("chapter", chapters)
+    if "item" in metafunc.fixturenames:
+        items = [item for chapter in chapters for item in catalog.chapter_exercises(chapter)]
+        metafunc.parametrize("item", items, ids=[f"{item.chapter[:2]}-{item.name}" for item in items])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    """As in a chapter. It also keeps parallel workers from fighting over the cores."""
+    import torch
+
+    torch.set_num_threads(1)

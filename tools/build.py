@@ -1,0 +1,116 @@
+"""Write the generated files: each chapter's set-up cell and notebook, and course_utils/training.py."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import nbformat
+from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+from nbformat import NotebookNode
+
+from tools import ROOT, pairs
+from tools.setup_cell import repository, setup_cell
+
+TRAINING = ROOT / "course_utils" / "training.py"
+TRAINING_HEADER = '''\
+"""Batches and the training loop, as chapter 07 builds them.
+
+Generated from the `export` cells of notebooks/07_training_loop.py by `python run.py build`. Edit them there.
+"""
+'''
+
+
+class BuildError(Exception):
+    """A chapter cannot be built. The message says why."""
+
+
+def ruff(text: str, path: Path, *command: str) -> str:
+    """Pass text through ruff, under the settings that hold for `path`."""
+    arguments = [sys.executable, "-m", "ruff", *command, "--quiet", "--stdin-filename", str(path), "-"]
+    done = subprocess.run(arguments, input=text, capture_output=True, encoding="utf-8", cwd=ROOT, check=False)
+    if done.returncode:
+        raise BuildError(done.stderr)
+    return done.stdout
+
+
+def prepare(source: Path) -> NotebookNode:
+    """The chapter with the current set-up cell, formatted, and not yet executed."""
+    notebook = pairs.read_source(source)
+    for cell in notebook.cells:
+        if "setup" in pairs.tags(cell):
+            cell.source = setup_cell(source.stem, repository())
+    return nbformat.reads(ruff(pairs.notebook_text(notebook), source.with_suffix(".ipynb"), "format"), as_version=4)
+
+
+def training_module(notebook: NotebookNode) -> str:
+    """The `export` cells as one module, less the imports that only the lesson uses."""
+    cells = [cell.source for cell in notebook.cells if "export" in pairs.tags(cell)]
+    text = ruff("\n\n".join([TRAINING_HEADER, *cells]) + "\n", TRAINING, "check", "--select=F401,I", "--fix-only")
+    return ruff(text, TRAINING, "format")
+
+
+def generate(source: Path, *, may_execute: bool, force: bool = False) -> Iterator[tuple[Path, str | None]]:
+    """Each file that follows from a chapter, with the text it should have: None if only a run can tell."""
+    notebook, target = prepare(source), source.with_suffix(".ipynb")
+    yield source, pairs.source_text(notebook)
+    if source.stem == "07_training_loop":
+        yield TRAINING, training_module(notebook)
+    try:
+        current = not force and pairs.reuse_outputs(notebook, pairs.read_notebook(target))
+    except (FileNotFoundError, ValueError):  # new, or left unreadable by a merge
+        current = False
+    if not current and may_execute:
+        print(f"running {source.stem} ...", flush=True)
+        try:
+            pairs.execute(notebook, source.parent)
+        except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
+            raise BuildError(str(error)) from error
+    yield target, pairs.notebook_text(notebook) if current or may_execute else None
+
+
+def build(sources: list[Path], *, check: bool = False, force: bool = False) -> int:
+    """Bring the generated files up to date, or with `check` only name the stale ones. Returns the exit status."""
+    problems = 0
+    for source in sources:
+        try:
+            for path, text in generate(source, may_execute=not check, force=force):
+                if path.exists() and path.read_text(encoding="utf-8") == text:
+                    continue
+                name = f"{path.parent.name}/{path.name}"
+                if check or text is None:
+                    print(f"{name} is stale. To mend it: python run.py build {source.stem[:2]}")
+                    problems += 1
+                else:
+                    path.write_text(text, encoding="utf-8", newline="\n")
+                    print(f"wrote {name}")
+        except BuildError as error:
+            print(f"{source.name} cannot be built:\n{error}")
+            problems += 1
+    if not problems:
+        print("The generated files are up to date.")
+    return 1 if problems else 0
+
+
+def choose(parser: argparse.ArgumentParser, numbers: list[str]) -> list[Path]:
+    """The sources of the chapters named on a command line; all of them if it names none."""
+    by_number = {source.stem[:2]: source for source in pairs.sources()}
+    wanted = [number.zfill(2)[:2] for number in numbers] or list(by_number)
+    if unknown := set(wanted) - set(by_number):
+        parser.error(f"no chapter {', '.join(sorted(unknown))}; there are {', '.join(by_number)}")
+    return [by_number[number] for number in wanted]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python run.py build", description=__doc__)
+    parser.add_argument("chapters", nargs="*", metavar="NN", help="default: all")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--check", action="store_true", help="write nothing; name each stale file")
+    mode.add_argument("--force", action="store_true", help="run the chapters even if their code is unchanged")
+    arguments = parser.parse_args()
+    return build(choose(parser, arguments.chapters), check=arguments.check, force=arguments.force)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
