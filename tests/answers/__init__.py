@@ -1,0 +1,35 @@
+"""Answers as learners write them, one module a chapter. tests/test_exercises.py gives them all to the checks."""
+
+import importlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Answers:
+    right: list = field(default_factory=list)
+    wrong: list = field(default_factory=list)  # (answer, mistake id or None)
+    equivalent: dict = field(default_factory=dict)  # mutant's label -> why it is still a right answer
+
+
+_answers = defaultdict(Answers)
+
+
+def right(name):
+    """Decorates a right answer that is written differently from the reference."""
+    return _answers[name].right.append
+
+
+def wrong(name, mistake=None):
+    """Decorates a wrong answer, which the check must refuse with this mistake id (None: without naming one)."""
+    return lambda answer: _answers[name].wrong.append((answer, mistake))
+
+
+def equivalent(name, mutant, why):
+    """Declares that a mutant of the reference is a right answer too."""
+    _answers[name].equivalent[mutant] = why
+
+
+def answers_for(item):
+    importlib.import_module(f"{__name__}.ch{item.chapter}")
+    return _answers[item.name]
