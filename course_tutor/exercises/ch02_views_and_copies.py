@@ -99,7 +99,7 @@ def _verify_update_average(answer: Any) -> None:
         (torch.randn(4), torch.randn(4), 0.0),
     ]
     for average, new, rate in cases:
-        views = []
+        views: list[torch.Tensor] = []
 
         def watched(average: torch.Tensor, *rest: object, views: list[torch.Tensor] = views) -> None:
             views.append(average[...])  # stays on the old storage, whatever the answer does with `average`
@@ -235,7 +235,7 @@ EXERCISES = [
             "dtype_kept": "the tensor has the array's dtype, and it should be `float32` whatever comes in.",
             "shares_memory": "for this `{dtype}` array, the tensor shares the array's memory. A conversion copies "
             "only when there is something to convert.",
-            "negative_strides": "this array is a reversed view, such as `a[::-1]`, and PyTorch cannot read its strides.",
+            "negative_strides": "this array is a reversed view, such as `a[::-1]`, whose strides PyTorch cannot read.",
         },
         hints=[
             "Think of three arrays: one of `float64`, one that is `float32` already, and a reversed one.",
