@@ -35,11 +35,16 @@ LEARNER_COMMANDS = ("start", "progress")
 class InstallError(Exception):
     """An install step failed. The message says which, and what to try."""
 
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.was_killed = status < 0
+
 
 def run_step(what: str, command: list[str], advice: str) -> None:
     print(f"{what} ...", flush=True)
-    if subprocess.run(command, cwd=ROOT, check=False).returncode != 0:
-        raise InstallError(f"{what} failed; the lines above say why. {advice}")
+    status = subprocess.run(command, cwd=ROOT, check=False).returncode
+    if status != 0:
+        raise InstallError(f"{what} failed; the lines above say why. {advice}", status)
 
 
 def pip_install(what: str, *arguments: str) -> None:
@@ -93,8 +98,9 @@ def install(wanted: list[Path], torch_index: str | None = None) -> None:
         for requirements in missing:
             name = requirements.relative_to(ROOT).as_posix()
             pip_install(f"Installing {name} (the first time takes a few minutes)", "-r", name)
-    except InstallError:
-        in_progress.unlink()  # pip stopped by itself and left whole packages: keep them
+    except InstallError as error:
+        if not error.was_killed:
+            in_progress.unlink()  # pip stopped by itself and left whole packages: keep them
         raise
     # The import also builds matplotlib's font cache, which would otherwise print a notice in the first chapter.
     advice = "The next run makes .venv again from nothing."

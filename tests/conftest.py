@@ -1,0 +1,18 @@
+import pytest
+
+from course_tutor import records, workspace
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_progress(monkeypatch):
+    monkeypatch.setattr(records, "unsaved", records.Progress())
+    monkeypatch.setattr(records, "_chapter_workspace", None)
+
+
+@pytest.fixture
+def my_work(tmp_path, monkeypatch):
+    """A fresh workspace with an awkward name, as the working directory."""
+    folder = tmp_path / "我的 课程"
+    workspace.prepare(folder)
+    monkeypatch.chdir(folder)
+    return folder

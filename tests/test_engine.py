@@ -1,0 +1,142 @@
+"""What a learner is told by `check`, `hint` and `solution`, whatever the exercise."""
+
+import functools
+import warnings
+
+import pytest
+import torch
+
+from course_tutor import catalog, exercise
+from course_tutor.checking import difference
+
+fahrenheit = exercise("to_fahrenheit")
+
+
+def test_exercise_names_are_unique():
+    names = [each.name for chapter in catalog.chapter_names() for each in catalog.chapter_exercises(chapter)]
+    assert len(names) == len(set(names))
+
+
+def test_an_unknown_name_suggests_the_nearest():
+    with pytest.raises(ValueError, match="Did you mean 'flat_copy'"):
+        exercise("flatcopy")
+    with pytest.raises(TypeError, match="in quotes"):
+        exercise(len)
+
+
+def test_a_stub_in_any_form_is_not_attempted():
+    def raises(celsius):
+        raise NotImplementedError("later")
+
+    def passes(celsius):
+        """To do."""
+
+    def dots(celsius): ...
+
+    for stub in (raises, passes, dots):
+        result = fahrenheit.check(stub)
+        assert (result.status, result.mistake, bool(result)) == ("not_attempted", None, False)
+
+
+def test_torchs_own_not_implemented_error_is_a_failure():
+    assert fahrenheit.check(lambda celsius: torch.nn.Module()(celsius)).status == "failed"
+
+
+def test_a_crash_shows_the_learners_line_and_not_ours():
+    def answer(celsius):
+        return torch.nn.functional.linear(celsius, torch.ones(7, 7))
+
+    message = fahrenheit.check(answer).message
+    assert "in answer:  return torch.nn.functional.linear(celsius, torch.ones(7, 7))" in message
+    assert "RuntimeError" in message
+    assert "engine.py" not in message and "checking.py" not in message
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (torch.ones(3), "with no brackets"),
+        (lambda: 1, "must take the arguments `(celsius)`"),
+        (lambda celsius: celsius.sum().item() and None, "Is a `return` missing?"),
+        (lambda celsius: (celsius * 1.8 + 32)[None], "the shape should be (3,), and it is (1, 3)"),
+        (lambda celsius: celsius.double() * 1.8 + 32, "the dtype should be `torch.float32`"),
+        (lambda celsius: celsius * 2 + 32, "at [1] there should be 68, and there is 72"),
+        (lambda celsius: celsius.mul_(1.8).add_(32), "changed its input `celsius`"),
+        (lambda celsius: __import__("sys").exit(), "SystemExit"),
+    ],
+)
+def test_a_wrong_answer_with_no_known_symptom_is_described(answer, words):
+    result = fahrenheit.check(answer)
+    assert (result.status, result.mistake) == ("failed", None)
+    assert words in result.message
+
+
+def test_any_callable_can_be_an_answer():
+    class Converter:
+        def __call__(self, degrees, *, scale=1.8):
+            return degrees * scale + 32
+
+    assert fahrenheit.check(Converter())
+    assert fahrenheit.check(functools.partial(torch.add, torch.tensor(32.0), alpha=1.8))
+
+
+def test_a_warning_is_passed_on_in_the_message_and_not_on_stderr(recwarn):
+    def answer(celsius):
+        warnings.warn("old spelling", stacklevel=1)
+        return celsius * 1.8 + 32
+
+    assert "old spelling" in fahrenheit.check(answer).message
+    assert not recwarn
+
+
+def test_the_notebooks_settings_do_not_reach_the_check_and_survive_it():
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.no_grad():
+            assert exercise("own_tensor").check(exercise("own_tensor").reference)
+            assert not torch.is_grad_enabled()
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_the_learners_text_stays_text():
+    def answer(celsius):
+        raise ValueError("<script>alert(1)</script> {braces} `<b>`")
+
+    result = fahrenheit.check(answer)
+    assert "<script>alert(1)</script> {braces}" in repr(result)
+    assert "<script>" not in result._repr_html_() and "<b>" not in result._repr_html_()
+
+
+def test_hints_come_one_at_a_time():
+    item = exercise("slot_of")
+    assert item.hints[1] not in item.hint(1).message
+    assert item.hints[1] in item.hint().message
+    assert "solution()" in item.hint().message
+    assert item.hint().message == item.hint(3).message
+    with pytest.raises(ValueError, match="hints 1 to 3"):
+        item.hint(4)
+
+
+def test_a_solution_has_its_imports_and_no_annotations():
+    message = exercise("flat_copy").solution().message
+    assert "    import torch\n" in message
+    assert "    def flat_copy(x):\n" in message
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "same"),
+    [
+        (torch.zeros(1), torch.zeros(3), False),
+        (torch.tensor([torch.nan]), torch.zeros(1), False),
+        (torch.tensor([2**53 + 1]), torch.tensor([2**53]), False),
+        (torch.tensor(1.0), 1.0, False),
+        (True, 1, False),
+        ([1.0, 2.0], (1.0, 2.0), True),
+        ({"a": 1}, {"a": 1, "b": 2}, False),
+        (1, 1.0, True),
+    ],
+)
+def test_comparison(actual, expected, same):
+    assert (difference(actual, expected) is None) == same
