@@ -1,0 +1,114 @@
+"""The wheel, the set-up cell that installs it, and the lists of dependencies."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from packaging.requirements import Requirement
+
+from course_tutor import catalog, notebook_setup, start_chapter
+from tools import ROOT
+from tools.setup_cell import setup_cell
+
+ON_COLAB = "import sys, types; sys.modules['google.colab'] = types.ModuleType('google.colab')\n"
+CHECK = "\nprint(exercise('flat_copy').check(lambda x: x.flatten().clone()).status)"
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from a checkout in which a learner has left files lying about."""
+    folder = tmp_path_factory.mktemp("checkout")
+    for name in ("course_tutor", "course_utils", "notebooks", "tools"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    (folder / "notebooks" / ".ipynb_checkpoints").mkdir(exist_ok=True)
+    for name in ("salaries.csv", "Untitled.ipynb", ".ipynb_checkpoints/00_start_here-checkpoint.ipynb"):
+        (folder / "notebooks" / name).touch()
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=folder, check=True)
+    return next(folder.glob("dist/*.whl"))
+
+
+def test_the_wheel_holds_the_packages_and_the_chapters_and_nothing_else(wheel):
+    code = [path for name in ("course_tutor", "course_utils") for path in (ROOT / name).rglob("*.py")]
+    expected = {path.relative_to(ROOT).as_posix() for path in code}
+    expected |= {f"course_tutor/notebooks/{chapter}.ipynb" for chapter in catalog.chapter_names()}
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
+
+
+@pytest.fixture
+def other_python(tmp_path):
+    """Runs code in an empty folder, on an interpreter that has our dependencies and not the course."""
+    builder = venv.EnvBuilder(symlinks=os.name != "nt")
+    builder.create(tmp_path / "env")
+    python = builder.ensure_directories(tmp_path / "env").env_exe
+    [packages] = (tmp_path / "env").glob("[lL]ib/**/site-packages")
+    # A folder named in a .pth file is searched, but its own .pth files, the editable install among them, are not read.
+    ours = Path(importlib.util.find_spec("torch").origin).parent.parent
+    (packages / "borrowed.pth").write_text(str(ours), encoding="utf-8")
+    (tmp_path / "content").mkdir()
+
+    def run(*arguments):
+        options = {"cwd": tmp_path / "content", "capture_output": True, "encoding": "utf-8"}
+        return subprocess.run([python, "-X", "utf8", *arguments], check=False, **options)
+
+    return run
+
+
+def test_a_kernel_from_another_environment_is_told_what_to_do(other_python):
+    error = other_python("-c", setup_cell("02_views_and_copies", "")).stderr.splitlines()[-1]
+    assert "is not the course's" in error and "python run.py" in error
+
+
+def test_on_colab_the_cell_asks_for_the_wheel_and_then_installs_it(other_python, wheel, tmp_path):
+    code = ON_COLAB + setup_cell("02_views_and_copies", "") + CHECK
+    assert "Upload torch_course-*.whl" in other_python("-c", code).stderr.splitlines()[-1]
+
+    shutil.copy(wheel, tmp_path / "content")
+    done = other_python("-c", code)
+    assert (done.stdout.splitlines(), done.stderr) == (["Chapter 02 is ready.", "passed"], "")
+    [packages] = (tmp_path / "env").glob("[lL]ib/**/site-packages")
+    assert [path.name.split("-")[0] for path in packages.glob("*.dist-info")] == ["torch_course"]
+
+    assert other_python("-m", "course_tutor", "start", "--no-launch").returncode == 0
+    assert len(list((tmp_path / "content" / "my_work").glob("*.ipynb"))) == len(catalog.chapter_names())
+
+
+def test_a_missing_package_is_named_or_on_colab_installed(monkeypatch):
+    commands, find_spec = [], importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "sklearn" else find_spec(name))
+    monkeypatch.setattr(subprocess, "run", lambda c, **_: commands.append(c) or subprocess.CompletedProcess(c, 0))
+    with pytest.raises(RuntimeError, match="lacks scikit-learn"):
+        start_chapter("02")
+    assert not commands
+    monkeypatch.setitem(sys.modules, "google.colab", object())
+    notebook_setup._provide({"torch": "torch", "sklearn": "scikit-learn"})
+    assert commands == [[sys.executable, "-m", "pip", "install", "-q", "scikit-learn"]]
+
+
+def declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return {each.name: each.specifier for each in map(Requirement, project["dependencies"])}
+
+
+def test_every_dependency_is_pinned_within_its_bounds():
+    lines = (ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines()
+    pins = dict(line.split("==") for line in lines if "==" in line)
+    assert all(pins[name] in bounds for name, bounds in declared().items())
+
+
+@pytest.mark.parametrize("name", ["environment.yml", "binder/environment.yml"])
+def test_the_conda_files_have_every_dependency_with_the_same_bounds(name):
+    listed = yaml.safe_load((ROOT / name).read_text(encoding="utf-8"))["dependencies"]
+    conda = [Requirement(each) for each in listed if isinstance(each, str) and ">=" in each]
+    found = {each.name.removesuffix("-base").removesuffix("-cpu").replace("pytorch", "torch"): each for each in conda}
+    assert {name: found[name].specifier for name in declared()} == declared()
