@@ -1,0 +1,727 @@
+# %% [markdown]
+# # 03 · Dtypes
+#
+# In PyTorch, 200 + 100 can be 44, and a counter can stop at 256 while you go on adding to it.
+# You get no error and no warning. Each slot of a storage has a fixed number of bits, and the
+# tensor's **dtype** says how they are read: which numbers fit, and what becomes of the rest.
+#
+# **After this chapter you can**
+#
+# - choose a dtype for your data, and look up its limits;
+# - read the bits of a float, and say how `float16` and `bfloat16` differ;
+# - convert between dtypes and devices, knowing what that loses and what it costs;
+# - predict the dtype of a result, and write a conversion that refuses to lose anything.
+#
+# **You need** masks and broadcasting from [chapter 01](01_tensors.ipynb), and storage and
+# strides from [chapter 02](02_views_and_copies.ipynb). **It takes** about 90 minutes.
+
+# %% tags=["setup"]
+# Set-up: run this cell first. It finds the course (on Colab, it installs it).
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+if importlib.util.find_spec("course_tutor") is None:
+    if "google.colab" not in sys.modules:
+        raise RuntimeError(
+            f"This kernel ({sys.executable}) is not the course's. Start the course with "
+            "`python run.py`, or choose the kernel in the course's .venv folder."
+        )
+    repository = ""
+    wheels = sorted(Path().glob("torch_course-*-any.whl"), key=lambda p: p.stat().st_mtime)
+    if not wheels and not repository:
+        raise RuntimeError("Upload torch_course-*.whl in the Files pane, then run this again.")
+    source = str(wheels[-1]) if wheels else f"git+{repository}"
+    command = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", source]
+    pip = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if pip.returncode:
+        raise RuntimeError(f"Installing the course failed:\n{pip.stderr}")
+    importlib.invalidate_caches()
+
+from course_tutor import exercise, progress, start_chapter
+
+start_chapter("03_dtypes", lang="en")
+
+# %%
+import matplotlib.pyplot as plt
+import torch
+
+from course_utils import expect_error, pick_device, report_new_bytes, slider
+from course_utils.bits import draw_bits, float_bits
+
+# %% [markdown]
+# ## What fits in a slot
+#
+# You look after a weather station. Every 30 seconds it logs the time (in seconds since 1970,
+# as computers do), the temperature, and whether it is raining. `torch.tensor` picks a dtype
+# for each from the Python values that it is given.
+
+# %%
+times = torch.tensor([1_700_000_000 + 30 * step for step in range(6)])
+temperatures = torch.tensor([21.7, 21.9, 22.4, 20.5, 18.2, 17.5])
+raining = torch.tensor([False, False, False, True, True, True])
+times.dtype, temperatures.dtype, raining.dtype
+
+# %% [markdown]
+# The station also photographs the sky. Like most cameras, it spends one byte on a pixel, from
+# 0 for black to 255 for white. That dtype is `uint8`: an *unsigned* (never negative) integer
+# of 8 bits. Today's photo of a hazy sun is rather dark, so you add 100 to every pixel.
+#
+# **Predict:** the middle of the sun has a brightness of 200. How will it look afterwards?
+
+# %% alt="Two photos of a hazy sun. After adding 100, the sky is brighter but the middle of the sun is nearly black."
+rows, columns = torch.arange(60)[:, None], torch.arange(90)
+distance_squared = (rows - 25) ** 2 + (columns - 55) ** 2
+photo = torch.as_tensor(30 + 170 * 400 // (400 + distance_squared), dtype=torch.uint8)
+
+_, axes = plt.subplots(1, 2, figsize=(7.5, 2.8))
+for ax, title, pixels in zip(axes, ["photo", "photo + 100"], [photo, photo + 100]):
+    ax.imshow(pixels, cmap="gray", vmin=0, vmax=255)
+    ax.set_title(f"{title}: the sun's middle is {pixels[25, 55]}")
+    ax.axis("off")
+
+# %% [markdown]
+# The sun went dark. Eight bits make 2⁸ = 256 patterns, and none is left over for 300. A result
+# too large for its dtype is an **overflow**, and integers overflow by **wrapping round**, like
+# a car's mileage counter: after 255 comes 0, so 300 lands on 44.
+#
+# Python's own integers grow as needed. A tensor's cannot, because strides work only if all
+# slots have the same size. So you choose a size, and `torch.iinfo` tells you what it holds.
+
+# %%
+for dtype in (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64):
+    limits = torch.iinfo(dtype)
+    print(f"{dtype!s:<13}{limits.bits:>2} bits  {limits.min:>27,} to {limits.max:,}")
+
+# %% [markdown]
+# These five, four kinds of float and `bool` are the dtypes that you will meet in practice.
+#
+# | dtype | Bytes | Use it for |
+# |---|---|---|
+# | `bool` | 1 | masks |
+# | `uint8` | 1 | pixels, as they are stored |
+# | `int8` | 1 | the numbers of a compressed model |
+# | `int16` | 2 | recorded sound |
+# | `int32` | 4 | large tables of whole numbers, at half the size |
+# | **`int64`** | 8 | positions, counts, category numbers: the default integer |
+# | `float16`, `bfloat16` | 2 | saving memory in large models |
+# | **`float32`** | 4 | nearly all arithmetic: the default float |
+# | `float64` | 8 | checking a calculation, or when seven digits are too few |
+#
+# There is no dtype for text. To store "sun", "cloud" and "rain", number them.
+
+# %%
+with expect_error((ValueError, TypeError), "str"):
+    torch.tensor(["sun", "cloud", "rain"])
+
+# %% [markdown]
+# Old tutorials keep masks as zeros and ones in `uint8`. Do not copy them. On a mask `~` means
+# "not", but on an integer it flips all the bits, and `masked_fill`, which puts a value wherever
+# a mask is true, accepts nothing but `bool`.
+
+# %%
+old_mask = torch.tensor([0, 0, 0, 1, 1, 1], dtype=torch.uint8)
+print("bool: ", (~raining).tolist())
+print("uint8:", (~old_mask).tolist())
+with expect_error(RuntimeError, "boolean"):
+    temperatures.masked_fill(old_mask, 0)
+
+
+# %% [markdown]
+# ### Exercise: the smallest dtype that will do
+#
+# Years of records take less room in a narrow dtype. Write `smallest_int_dtype(low, high)`. It
+# returns the narrowest of the five integer dtypes that holds every whole number from `low` to
+# `high`, both included. If `uint8` and `int8` would both do, return `torch.uint8`. `low` and
+# `high` are Python integers that fit in `int64`, and `low <= high`.
+
+# %% tags=["exercise"]
+def smallest_int_dtype(low, high):
+    raise NotImplementedError  # replace this line with your answer
+
+
+# %% tags=["check"]
+exercise("smallest_int_dtype").check(smallest_int_dtype)
+
+# %% [markdown]
+# ## Inside a float
+#
+# Models compute in `float32`, so sooner or later your times get converted. A conversion to
+# another dtype is a **cast**, and the method `to` does it. `float32` reaches beyond 10³⁸, so
+# there is no danger of overflow.
+#
+# **Predict:** the six times are 30 seconds apart. How far apart are they after the cast?
+
+# %%
+as_floats = times.to(torch.float32)
+print("int64:  ", (times - times[0]).tolist())
+print("float32:", (as_floats - as_floats[0]).tolist())
+
+# %% [markdown]
+# Six moments have become two. Thirty-two bits make only about four billion patterns, and to
+# reach 10³⁸ with so few, a float has to skip nearly every number on the way.
+#
+# A **floating-point number** is scientific notation in base two. One bit is the **sign**. The
+# **exponent** picks a power of two, and the **fraction** says how far the number lies between
+# that power and the next:
+#
+# $$\text{value} = \pm\,(1 + \text{fraction}) \cdot 2^{\text{exponent}}$$
+#
+# Here is the first temperature, 21.7, in three dtypes.
+
+# %% alt="The bits of 21.7. float32 has 8 exponent and 23 fraction bits, float16 has 5 and 10, and bfloat16 has 8 and 7."
+float_dtypes = [torch.float32, torch.float16, torch.bfloat16]
+draw_bits(21.7, float_dtypes)
+
+# %% [markdown]
+# None of them stores 21.7. Each stores the nearest number that its bits can spell. You can read
+# the last row yourself. Its seven fraction bits count in 128ths, and its exponent is kept with
+# 127 added, so that negative exponents need no sign of their own.
+
+# %%
+sign, exponent_bits, fraction_bits = float_bits(21.7, torch.bfloat16)
+exponent = int(exponent_bits, base=2) - 127
+steps = int(fraction_bits, base=2)
+print(f"(1 + {steps}/128) * 2**{exponent} =", (1 + steps / 128) * 2**exponent)
+
+
+# %% [markdown]
+# So `bfloat16` crosses from 16 to 32 in 128 equal steps. It also has 128 steps from 32 to 64,
+# and from 512 to 1024. **The gap between neighbouring floats doubles at every power of two.**
+# Near 1,700,000,000 even `float32` moves in steps of 128, which is what happened to your times.
+#
+# The next picture looks at a stretch of the number line, 20 units long. It marks every number
+# there that a dtype can store, and the one to which your value is rounded.
+
+# %% alt="Three number lines around 1001.3. float32 is a solid band, float16 has a mark every 0.5 and stores 1001.5, and bfloat16 has a mark every 4 and stores 1000."
+def draw_rounding(value=1001.3):
+    nearby = value + torch.linspace(-10, 10, 2001, dtype=torch.float64)
+    _, ax = plt.subplots(figsize=(8, 2.8))
+    labels = []
+    for row, dtype in enumerate(float_dtypes):
+        marks = nearby.to(dtype).to(torch.float64).unique()
+        stored = torch.tensor(value, dtype=dtype).item()
+        ax.plot(marks - value, [row] * len(marks), "|", color="C5", markersize=18, mew=1.5)
+        ax.plot(stored - value, row, "o", color="C3", markersize=8)
+        labels.append(f"{dtype}\nstores {stored:,.10g}")
+    ax.axvline(0, color="black", linestyle=":", linewidth=1)
+    ax.set(xlim=(-10, 10), ylim=(2.5, -0.5), xlabel=f"distance from {value:,}")
+    ax.set_yticks(range(3), labels)
+
+
+draw_rounding()
+
+# %% [markdown]
+# Move the slider to the right and watch the marks thin out, until the nearest one is off the
+# picture. Where does each dtype begin to skip whole numbers? And which one gives up altogether?
+
+# %% tags=["slider"]
+values = [1.3, 21.7, 101.3, 257, 1001.3, 2049, 10_003, 70_000, 1e6, 16_777_217, 100_000_003]
+slider(draw_rounding, value=values)
+
+# %% [markdown]
+# `torch.finfo` sums this up. Its `eps` is the gap just above 1, a measure of **precision**: how
+# many digits you can trust. `max` and `tiny` give the **range**: the largest number, and the
+# smallest positive one that still has all its digits.
+
+# %%
+for dtype in [torch.float64, *float_dtypes]:
+    info = torch.finfo(dtype)
+    print(f"{dtype!s:<16}eps {info.eps:<11.2g}max {info.max:<13.5g}tiny {info.tiny:.2g}")
+
+# %% [markdown]
+# That is about 16, 7, 3 and 2 decimal digits. Fraction bits buy precision and exponent bits buy
+# range, and the two 16-bit dtypes spend their bits differently. `float16` is eight times more
+# precise, but ends at 65,504. Beyond its range a float overflows to `inf`, infinity, and far
+# below it a number **underflows** to zero. `bfloat16` keeps the exponent of `float32`.
+
+# %%
+extremes = torch.tensor([70_000.0, 1e-8])
+for dtype in float_dtypes:
+    large, small = extremes.to(dtype).tolist()
+    print(f"{dtype!s:<16}{large:<10g}{small:.4g}")
+
+# %% [markdown]
+# So choose `bfloat16` for its range, never for its precision. The gaps matter in arithmetic
+# too, because every result is rounded again.
+#
+# **Predict:** the rain gauge counts 3,000 drops, one at a time. What does each counter show?
+
+# %%
+for dtype in float_dtypes:
+    drops = torch.zeros((), dtype=dtype)
+    for _ in range(3000):
+        drops += 1
+    print(f"{dtype!s:<16}{drops.item()}")
+
+
+# %% [markdown]
+# From 256 on, `bfloat16` moves in steps of 2. The sum 257 is rounded back to 256, every time.
+# `float16` sticks at 2,048, and `float32` would stick at 2²⁴ = 16,777,216. Count in integers,
+# and keep running totals in a wide dtype. Training a model means adding a great many small
+# corrections to larger numbers, which is why this course trains in `float32`.
+#
+# ### Exercise: mind the gap
+#
+# Write `gap_above(value, dtype)`. It returns, as a Python `float`, the distance from `value` to
+# the next larger number that `dtype` can store. `dtype` is one of the three in the pictures.
+# `value` is a Python `float` that this dtype stores exactly, at least `tiny` and less than `max`.
+#
+# For example, `gap_above(1000.0, torch.bfloat16)` is 4.0.
+
+# %% tags=["exercise"]
+def gap_above(value, dtype):
+    raise NotImplementedError  # replace this line with your answer
+
+
+# %% tags=["check"]
+exercise("gap_above").check(gap_above)
+
+# %% [markdown]
+# ## Casting, and what it loses
+#
+# You need only `to`, but you will read several other spellings. Given a tensor in place of a
+# dtype, `to` uses it as a template: "make mine like that one".
+
+# %%
+template = torch.zeros(1, dtype=torch.float64)
+spellings = [
+    temperatures.to(torch.float64),
+    temperatures.double(),
+    temperatures.to(template),
+    temperatures.type(torch.float64),  # older
+    temperatures.type_as(template),  # older
+]
+{cast.dtype for cast in spellings}, temperatures.dtype
+
+# %% [markdown]
+# All five agree, and `temperatures` is still `float32`: a cast returns its result, so you have
+# to keep it. `double()` is one of a family of shorthands named after the types of the C
+# language. The same words turn up in error messages, and in the old class names that `type()`
+# reports when it is given no argument.
+
+# %%
+integers, floats = ["byte", "char", "short", "int", "long"], ["half", "float", "double"]
+for name in ["bool", *integers, "bfloat16", *floats]:
+    cast = getattr(photo, name)()
+    print(f"{name + '()':<12}{cast.dtype!s:<16}{cast.type():<22}{cast.element_size()}-byte")
+
+# %% [markdown]
+# Learn to read those class names, but do not build tensors with them. `torch.FloatTensor(3)`
+# is not the number 3: it is three slots of whatever happened to be in memory.
+
+# %%
+torch.FloatTensor(3).shape, torch.tensor(3, dtype=torch.float32).shape
+
+# %% [markdown]
+# However you spell it, a cast never complains about your values. It can lose them in three ways.
+#
+# **A narrower float loses digits**, and printing hides the loss, since a tensor shows only four
+# decimals. `item()` shows what is there. Casting back does not bring the digits back.
+
+# %%
+precise = torch.tensor(1.23456789, dtype=torch.float64)
+for number in (precise, precise.float(), precise.float().double()):
+    print(f"{number!r:<40}{number.item()}")
+
+# %% [markdown]
+# **An integer loses the part after the point.**
+#
+# **Predict:** what do these temperatures become as integers? And if you `round()` them first?
+
+# %%
+readings = torch.tensor([21.9, -3.9, 0.5, 1.5, 2.5, 3.5])
+print("long():        ", readings.long().tolist())
+print("round().long():", readings.round().long().tolist())
+
+# %% [markdown]
+# The cast **truncates**: it cuts towards zero, so 21.9 is 21 and −3.9 is −3. Rounding goes to
+# the nearest, but 2.5 became 2. The rule is **ties to even**: a number exactly halfway goes to
+# its even neighbour. (Floats break their own ties in the same way, which sent 257 down to 256.)
+# The rule you learnt at school pushes every half away from zero, and so inflates a total.
+
+# %%
+rainfall = torch.arange(10) + 0.5
+school = rainfall.sign() * (rainfall.abs() + 0.5).floor()
+print("true total:  ", rainfall.sum().item())
+print("ties to even:", rainfall.round().sum().item())
+print("school rule: ", school.sum().item())
+
+# %% [markdown]
+# **A value out of range is lost altogether.** From one integer dtype to another it wraps round.
+# If the nearest limit would serve you better, `clamp` the values *before* the cast.
+
+# %%
+levels = torch.tensor([-1, 100, 256, 300])
+print("cast:            ", levels.to(torch.uint8).tolist())
+print("clamp, then cast:", levels.clamp(0, 255).to(torch.uint8).tolist())
+
+
+# %% [markdown]
+# From a float to an integer it is worse. For a value that does not fit, for `inf`, and for
+# `nan` ("not a number", which you get from `inf - inf`), the outcome is **undefined**:
+# you get some integer, and which one depends on the processor. No cell here shows it, because
+# your machine might print something else.
+#
+# ### Exercise: a brighter photo
+#
+# Write `scale_brightness(photo, factor)`. `photo` is a `uint8` tensor, and `factor` is a Python
+# `int` or `float` from 0 to 1,000. Return a `uint8` tensor in which every pixel is multiplied by
+# `factor` and rounded to the nearest whole number, ties to even. Anything brighter than 255
+# becomes 255. Leave `photo` as it was.
+
+# %% tags=["exercise"]
+def scale_brightness(photo, factor):
+    raise NotImplementedError  # replace this line with your answer
+
+
+# %% tags=["check"]
+exercise("scale_brightness").check(scale_brightness)
+
+# %% [markdown]
+# ## When two dtypes meet
+#
+# Most casts are ones that you never write. To add or multiply tensors of two dtypes, PyTorch
+# first casts both to a common one. This is **type promotion**.
+#
+# **Predict:** the station has counted 70,000 drops, in `int64`. You add one more, which happens
+# to be a `float16`. What is the dtype of the sum, and its value?
+
+# %%
+torch.tensor([70_000]) + torch.tensor([1.0], dtype=torch.float16)
+
+# %% [markdown]
+# Sixteen bits beat sixty-four, and the count is gone. Promotion does not pick the dtype that
+# holds more, and it never looks at the values. `torch.result_type` tells you its choice without
+# doing the sum, so we can draw up a table.
+
+# %% alt="A table of the result dtype for each pair of eight dtypes. Any float wins over any integer. uint8 with int8 gives int16, and float16 with bfloat16 gives float32."
+names = ["bool", "uint8", "int8", "int64", "float16", "bfloat16", "float32", "float64"]
+samples = [torch.ones(1, dtype=getattr(torch, name)) for name in names]
+
+_, ax = plt.subplots(figsize=(8.5, 3.8))
+for row, a in enumerate(samples):
+    for column, b in enumerate(samples):
+        result = torch.result_type(a, b)
+        color = "C5" if result.is_floating_point else "C2" if result == torch.bool else "C1"
+        weight = "normal" if result in (a.dtype, b.dtype) else "bold"
+        ax.barh(row, 1, 1, column - 0.5, facecolor=(color, 0.4), edgecolor="white")
+        name = str(result).removeprefix("torch.")
+        ax.text(column, row, name, ha="center", va="center", weight=weight)
+ax.set_xticks(range(8), names)
+ax.set_yticks(range(8), names)
+ax.set(xlim=(-0.5, 7.5), ylim=(7.5, -0.5), xlabel="b", ylabel="a", title="the dtype of a + b")
+plt.show()
+
+# %% [markdown]
+# Two rules make the whole table.
+#
+# 1. There are three **categories**, one colour each: bool, then integer, then float. A tensor
+#    of a higher category decides the dtype alone, however narrow it is.
+# 2. Within a category, the result is the narrowest dtype that holds both. In the bold boxes,
+#    that is neither of the two.
+#
+# A third rule covers **scalars**, meaning Python numbers and tensors with no dimensions.
+#
+# **Predict:** which of these six results are still `uint8`?
+
+# %%
+sun = photo[25, 55:56]
+results = {
+    "sun + 100": sun + 100,
+    "sun + torch.tensor(100)": sun + torch.tensor(100),
+    "sun + torch.tensor([100])": sun + torch.tensor([100]),
+    "sun * 2": sun * 2,
+    "sun * 2.0": sun * 2.0,
+    "sun / 2": sun / 2,
+}
+for code, result in results.items():
+    print(f"{code:<28}{result.item():<8}{result.dtype}")
+
+# %% [markdown]
+# A scalar can raise the category, but within a category it has no say. That is why the sun
+# went dark. The rule is there so that `x * 0.1` keeps the dtype that you chose for `x`, even
+# though a Python float has 64 bits. When a Python float or a `/` lifts integers into the floats,
+# you get the default, `float32`.
+#
+# Some operations refuse to promote. An in-place operation cannot move its tensor to a higher
+# category. A matrix product wants the very same dtype on both sides. And `mean` takes no
+# integers. The cure for all three is a cast of your own.
+
+# %%
+with expect_error(RuntimeError, "can't be cast"):
+    sun += 1.5
+with expect_error(RuntimeError, "same dtype|expected scalar type"):
+    temperatures @ temperatures.double()
+with expect_error(RuntimeError, "floating point"):
+    photo.mean()
+
+
+# %% [markdown]
+# ### Exercise: find the bug
+#
+# `minutes_since_start(times)` takes a one-dimensional `int64` tensor of times in seconds. It
+# should return a `float32` tensor of the minutes that have passed since the first of them, and
+# leave `times` alone. For `[0, 30, 90]` it rightly gives `[0.0, 0.5, 1.5]`. For the station's
+# `times` it gives nonsense, although there is no cast in sight. Mend it.
+
+# %% tags=["exercise"]
+def minutes_since_start(times):
+    minutes = times / 60
+    return minutes - minutes[0]
+
+
+# %% tags=["check"]
+exercise("minutes_since_start").check(minutes_since_start)
+
+# %% [markdown]
+# ## When two devices meet
+#
+# A tensor has a device as well as a dtype, and the same method `to` changes either. You can
+# practise this without a GPU. Every PyTorch has a pretend device called **`meta`**, whose
+# tensors have a shape and a dtype but no numbers.
+
+# %%
+elsewhere = temperatures.to("meta", torch.float16)
+elsewhere
+
+# %% [markdown]
+# **Predict:** dtypes are promoted. Is there a promotion for devices too?
+
+# %%
+with expect_error(RuntimeError, "device"):
+    elsewhere + temperatures
+
+elsewhere + torch.tensor(273.15)
+
+# %% [markdown]
+# There is none. A GPU has its own memory, and PyTorch leaves it to you to decide when data
+# makes the journey. The exception is a scalar on the CPU, which may join a tensor anywhere.
+#
+# This error usually comes from a helper tensor, such as `torch.ones(6)`, made in the middle of
+# a function. It lands on the CPU, in `float32`, wherever the function's input is. Take both
+# facts from the input, and the function works everywhere.
+
+# %%
+helpers = [
+    torch.ones(6).to(elsewhere),  # made on the CPU, then cast and moved
+    torch.ones(6, dtype=elsewhere.dtype, device=elsewhere.device),  # made in the right place
+    torch.ones_like(elsewhere),
+]
+{(helper.dtype, helper.device) for helper in helpers}
+
+# %% [markdown]
+# If you have a GPU, this cell does the same for real, and fetches the answer back.
+
+# %% tags=["gpu", "nbval-ignore-output"]
+if torch.accelerator.is_available():
+    on_gpu = temperatures.to(pick_device(use_gpu=True))
+    with expect_error(RuntimeError, "device"):
+        on_gpu + temperatures
+    doubled = (on_gpu + temperatures.to(on_gpu)).cpu()
+    assert torch.equal(doubled, 2 * temperatures)
+    print(f"Added on {on_gpu.device}, and now on {doubled.device}.")
+else:
+    print("Skipped: this cell needs a GPU.")
+
+
+# %% [markdown]
+# ### Exercise: at home anywhere
+#
+# The thermometer is ageing: each reading is too high by `drift` more than the one before. Write
+# `remove_drift(readings, drift)`, which returns a new tensor that holds `readings[i] - i * drift`
+# at every position `i`. `readings` has one dimension and any float dtype, and `drift` is a Python
+# `float`. The result must have the dtype and device of `readings` (the check tries `meta`), and
+# `float64` readings must keep their precision.
+
+# %% tags=["exercise"]
+def remove_drift(readings, drift):
+    raise NotImplementedError  # replace this line with your answer
+
+
+# %% tags=["check"]
+exercise("remove_drift").check(remove_drift)
+
+# %% [markdown]
+# ## What a cast costs
+#
+# Slots of another size mean another storage, so a cast reads every number and writes a copy.
+#
+# **Predict:** here is a photo of a million pixels. How many new bytes does each line need?
+
+# %%
+large = torch.zeros(1000, 1000, dtype=torch.uint8)
+
+with report_new_bytes("large.float()"):
+    large.float()
+with report_new_bytes("large.half()"):
+    large.half()
+with report_new_bytes("large.to(torch.uint8)"):
+    large.to(torch.uint8)
+with report_new_bytes("large[:10].float()"):
+    large[:10].float()
+
+# %% [markdown]
+# As `float32` the photo takes four times the room, with no more information in it. So keep a
+# large collection in its narrow dtype, and cast only the piece that you are working on.
+#
+# A cast to the dtype that a tensor already has is free, because you get *the very same tensor*
+# back. Write to that result and you write to the original. `copy=True` insists on a copy.
+
+# %%
+temperatures.float() is temperatures, temperatures.to(torch.float32, copy=True) is temperatures
+
+# %% [markdown]
+# You may read that casting makes a tensor non-contiguous. It does not. A real cast lays out its
+# copy as `clone` does: it keeps the order of the strides, closes any gaps, and accepts a
+# `memory_format`.
+
+# %%
+for code, view in {"photo": photo, "photo.T": photo.T, "photo[:, ::2]": photo[:, ::2]}.items():
+    print(f"{code:<15}strides {view.stride()}, and after float() {view.float().stride()}")
+
+photo.T.to(torch.float32, memory_format=torch.contiguous_format).is_contiguous()
+
+
+# %% [markdown]
+# ## A cast that refuses
+#
+# Sometimes a changed value is worse than an error. The station's serial number is no use if it
+# is only nearly right. Here is a "safe" cast of a kind that many tutorials offer. It works in
+# floats, so that nothing can wrap round, and clamps to the limits.
+#
+# **Predict:** all three numbers fit in `int32`. Do they arrive?
+
+# %%
+def clamped_cast(x, dtype):
+    limits = torch.iinfo(dtype)
+    return x.float().clamp(limits.min, limits.max).to(dtype)
+
+
+clamped_cast(torch.tensor([1000, 16_777_217, 123_456_789]), torch.int32)
+
+# %% [markdown]
+# Two of them were damaged by the detour through `float32`, where a plain `to` would have been
+# exact. `float64` only postpones the trouble, from 2²⁴ to 2⁵³. And the clamp does not even keep
+# out the values that make a cast undefined.
+
+# %%
+largest = torch.iinfo(torch.int32).max
+print("the limit:", largest)
+print("clamped:  ", torch.tensor([3e9, torch.nan]).clamp(max=largest).tolist())
+
+# %% [markdown]
+# `nan` walks through, since it is neither larger nor smaller than anything. And 3,000,000,000
+# was clamped to one *more* than the limit: the limit is a scalar, so it was cast to `float32`
+# and rounded up. Comparisons are promoted in just the same way. Python, on the other hand,
+# compares its integers and floats exactly.
+
+# %%
+too_large = torch.tensor([2.0**31])
+print("PyTorch says it is too large:", (too_large > largest).item())
+print("Python says it is too large: ", too_large.item() > largest)
+print("finite:", torch.tensor([1.0, torch.inf, torch.nan]).isfinite().tolist())
+
+
+# %% [markdown]
+# ### Exercise: exactly, or not at all
+#
+# This is the hard one. Write `safe_cast(x, dtype)`. `dtype` is one of the five integer dtypes.
+# `x` has any of this chapter's ten dtypes and any shape: it may be empty, or have no dimensions.
+#
+# - If any value is fractional, not finite, or outside the range of `dtype`, raise `ValueError`.
+# - Otherwise return a tensor of that dtype, with the shape of `x` and exactly its values.
+#   `False` and `True` count as 0 and 1.
+#
+# Leave `x` unchanged, and do not rely on the outcome of an undefined cast.
+
+# %% tags=["exercise"]
+def safe_cast(x, dtype):
+    raise NotImplementedError  # replace this line with your answer
+
+
+# %% tags=["check"]
+exercise("safe_cast").check(safe_cast)
+
+# %% [markdown]
+# ## Recap
+#
+# Compute in `float32`, count in `int64` and mask with `bool`, unless you have a reason not to.
+#
+# | When | What happens | What to do |
+# |---|---|---|
+# | an integer leaves its range | it wraps round | look at `iinfo`; widen first |
+# | a float leaves its range | `inf`, or 0 | look at `finfo`; `bfloat16` has more range than `float16` |
+# | a float needs more digits | the nearest float, ties to even | subtract large offsets first; keep totals wide |
+# | a float is cast to an integer | truncated; undefined if it does not fit | check or clamp, and `round`, first |
+# | two dtypes meet | the higher category wins; a scalar never widens within one | ask `result_type`; cast by hand |
+# | two devices meet | an error | make helpers with the input's dtype and device |
+# | you call `to` | a copy, or the same tensor if nothing changes | keep the result; `copy=True` if you will write to it |
+#
+# ## Quiz
+#
+# **1.** To see what moved between two `uint8` photos, you compute `(after - before).abs()`. One
+# pixel went from 20 to 10. What do you get for it?
+#
+# <details><summary>Answer</summary>
+#
+# You get 246. The difference −10 wraps round before `abs` sees it. Cast to `int16` or to a float first.
+#
+# </details>
+#
+# **2.** Air pressure is about 101,325 pascals. Which 16-bit float can record a rise of 100?
+#
+# <details><summary>Answer</summary>
+#
+# Neither. `float16` overflows, and `bfloat16` moves in steps of 512 there, so it stores both
+# pressures as 101,376. Subtract 101,325 before you cast, and either will do.
+#
+# </details>
+#
+# **3.** `x` is a `float32` vector. What is the dtype of `x * torch.tensor(2.0).double()`? And
+# with `[2.0]` in place of `2.0`?
+#
+# <details><summary>Answer</summary>
+#
+# `float32`, then `float64`. A tensor with no dimensions is a scalar, and has no say within its
+# category.
+#
+# </details>
+#
+# **4.** To see whether a cast lost anything, a colleague tests `(x.float() == x).all()`. What
+# does that say about the station's `times`?
+#
+# <details><summary>Answer</summary>
+#
+# That all is well, although the times were ruined. The comparison promotes `x` to `float32`,
+# so both sides are rounded alike. Comparing the two `tolist()` results shows the loss.
+#
+# </details>
+#
+# This cell puts the four answers to the test, and with them the places where `float32` and
+# `float64` begin to skip whole numbers. It prints nothing if they hold.
+
+# %%
+before, after = torch.tensor([[20], [10]], dtype=torch.uint8)
+assert (after - before).abs() == 246 and (after.short() - before).abs() == 10
+
+pressures = torch.tensor([101_325.0, 101_425.0])
+assert pressures.half().isinf().all() and pressures.bfloat16().tolist() == [101_376, 101_376]
+for dtype in (torch.float16, torch.bfloat16):
+    assert (pressures - 101_325).to(dtype).tolist() == [0, 100]
+
+assert (temperatures * torch.tensor(2.0).double()).dtype == torch.float32
+assert (temperatures * torch.tensor([2.0]).double()).dtype == torch.float64
+
+assert (times.float() == times).all() and times.float().tolist() != times.tolist()
+
+for dtype, last in [(torch.float32, 2**24), (torch.float64, 2**53)]:
+    assert torch.tensor([last - 1, last + 1]).to(dtype).tolist() == [last - 1, last]
+
+# %% [markdown]
+# **Next:** you now know what a tensor holds, and where. In [chapter 04](04_autograd.ipynb)
+# tensors start to learn: PyTorch works out how each number should change to improve a result.
+
+# %%
+progress("03")
