@@ -51,7 +51,8 @@ def test_outside_a_workspace_nothing_is_written_and_the_tally_is_kept_in_memory(
 def test_format_1_as_released_is_read(my_work):
     RECORDS.mkdir()
     (RECORDS / "flat_copy.passed.json").write_bytes(
-        b'{"format": 1, "exercise": "flat_copy", "status": "passed", "mistake": null, "time": "2026-12-25T08:00:00+00:00"}'
+        b'{"format": 1, "exercise": "flat_copy", "status": "passed", "mistake": null, '
+        b'"time": "2026-12-25T08:00:00+00:00"}'
     )
     assert records.read(my_work) == records.Progress({"flat_copy": "passed"})
 

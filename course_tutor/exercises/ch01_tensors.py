@@ -63,8 +63,8 @@ def _verify_shuffle_together(answer: Any) -> None:
         raise Mistake("same_order_every_time")
     if len(orders) < 24:
         raise Wrong("four rows have 24 orders, and 300 calls gave only {n} of them.", n=len(orders))
-    for x, y in [(torch.rand(3, 5, 2), torch.rand(3, 1)), (torch.rand(9), torch.rand(9, 4)), (x[:1], y[:1])]:
-        _order_of(call(answer, x=x, y=y))
+    for x_shape, y_shape in [((3, 5, 2), (3, 1)), ((9,), (9, 4)), ((1, 2), (1,))]:
+        _order_of(call(answer, x=torch.rand(x_shape), y=torch.rand(y_shape)))
 
 
 def channels_first(images: torch.Tensor) -> torch.Tensor:
@@ -167,7 +167,7 @@ def row_dots(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 
 def _verify_row_dots(answer: Any) -> None:
     small = torch.tensor([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]), torch.tensor([[1.0, 0.0, 10.0], [2.0, -1.0, 0.0]])
-    for a, b in [small, *(torch.randn(2, *shape) for shape in [(3, 3), (1, 4), (5, 1)])]:
+    for a, b in [small, *((torch.randn(shape), torch.randn(shape)) for shape in [(3, 3), (1, 4), (5, 1)])]:
         made = call(answer, a=a, b=b, crashes={"inner_sizes": "shapes cannot be multiplied"})
         made.expect(row_dots(a, b), {"every_pair": a @ b.T, "not_summed": a * b, "summed_down": (a * b).sum(dim=0)})
         made.expect_inputs_unchanged()

@@ -2,7 +2,7 @@ import random
 
 import torch
 
-from tests.answers import equivalent, right, wrong
+from tests.answers import right, wrong
 
 
 @right("fence_posts")
