@@ -1,16 +1,18 @@
-"""Batches and the training loop."""
+"""Batches and the training loop, as chapter 07 builds them.
+
+Generated from the `export` cells of notebooks/07_training_loop.py by `python run.py build`. Edit them there.
+"""
 
 import copy
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import nn
-from tqdm.auto import trange
-
-Batches = Iterable[tuple[torch.Tensor, torch.Tensor]]
-Score = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # (outputs, y) -> a mean over the rows
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from tqdm.auto import tqdm
 
 
 class TensorBatches:
@@ -35,6 +37,10 @@ class TensorBatches:
             yield x[start : start + self.batch_size], y[start : start + self.batch_size]
 
 
+Batches = Iterable[tuple[torch.Tensor, torch.Tensor]]
+Score = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # (outputs, y) -> a batch's mean
+
+
 def run_epoch(
     model: nn.Module,
     batches: Batches,
@@ -42,7 +48,7 @@ def run_epoch(
     optimizer: torch.optim.Optimizer | None = None,
     metrics: dict[str, Score] | None = None,
 ) -> dict[str, float]:
-    """One pass over the batches: training with an optimizer, evaluation without. Returns means per row."""
+    """One pass: training with an optimizer, evaluation without. Returns means per row."""
     model.train(optimizer is not None)
     device = next(model.parameters()).device
     totals: dict[str, float] = defaultdict(float)
@@ -66,10 +72,31 @@ def run_epoch(
 
 
 def predict(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
-    """The model's outputs for x in eval mode, on the CPU and without a graph."""
+    """The model's outputs for x in evaluation mode, on the CPU and without a graph."""
     model.eval()
     with torch.no_grad():
         return model(x.to(next(model.parameters()).device)).cpu()
+
+
+class EarlyStopping:
+    """Keeps a model's best weights, and says when `patience` epochs in a row were no better."""
+
+    def __init__(self, model: nn.Module, patience: int):
+        self.model, self.patience = model, patience
+        self.best_loss, self.bad_epochs = math.inf, 0
+        self.best_state: dict[str, torch.Tensor] | None = None
+
+    def should_stop(self, loss: float) -> bool:
+        if loss < self.best_loss:
+            self.best_loss, self.bad_epochs = loss, 0
+            self.best_state = copy.deepcopy(self.model.state_dict())
+            return False
+        self.bad_epochs += 1
+        return self.bad_epochs >= self.patience
+
+    def restore(self) -> None:
+        if self.best_state is not None:
+            self.model.load_state_dict(self.best_state)
 
 
 def fit(
@@ -81,36 +108,34 @@ def fit(
     *,
     epochs: int,
     patience: int | None = None,
-    scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
+    scheduler: LRScheduler | None = None,
     metrics: dict[str, Score] | None = None,
     progress: bool = False,
 ) -> dict[str, list[float]]:
-    """Train, and return the history: "train_loss", "valid_loss", "lr" and each metric, per epoch.
+    """Train, and return each epoch's "lr", "train_loss", "valid_loss" and metrics.
 
-    With `patience`, stop after that many epochs without a better validation loss, and end on the best weights.
+    With `patience`, stop early and end on the weights with the lowest validation loss.
     """
     # A generator would be used up after one epoch, so keep what it yields.
-    train, valid = (list(data) if isinstance(data, Iterator) else data for data in (train, valid))
+    train, valid = (list(b) if isinstance(b, Iterator) else b for b in (train, valid))
     history = defaultdict(list)
-    best_loss, best_epoch, best_state = math.inf, -1, None
-    for epoch in trange(epochs, unit="epoch") if progress else range(epochs):
+    stopping = None if patience is None else EarlyStopping(model, patience)
+
+    for _ in tqdm(range(epochs), unit="epoch", file=sys.stdout, disable=not progress):
         history["lr"].append(optimizer.param_groups[0]["lr"])
         for name, value in run_epoch(model, train, loss_fn, optimizer, metrics).items():
             history[f"train_{name}"].append(value)
         for name, value in run_epoch(model, valid, loss_fn, None, metrics).items():
             history[f"valid_{name}"].append(value)
-        valid_loss = history["valid_loss"][-1]
 
-        if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+        valid_loss = history["valid_loss"][-1]
+        if isinstance(scheduler, ReduceLROnPlateau):
             scheduler.step(valid_loss)
         elif scheduler is not None:
             scheduler.step()
+        if stopping and stopping.should_stop(valid_loss):
+            break
 
-        if patience is not None:
-            if valid_loss < best_loss:  # False for NaN
-                best_loss, best_epoch, best_state = valid_loss, epoch, copy.deepcopy(model.state_dict())
-            elif epoch - best_epoch >= patience:
-                break
-    if best_state is not None:
-        model.load_state_dict(best_state)
+    if stopping:
+        stopping.restore()
     return dict(history)
