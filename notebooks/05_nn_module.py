@@ -608,13 +608,16 @@ print("one row agrees:", torch.allclose(normed(x[:1]), whole_day[:1], atol=1e-3)
 #
 # **Predict:** eight ones go through dropout with `p=0.5`. Which two values come out?
 
-# %%
+# %% tags=["nbval-ignore-output"]
 torch.manual_seed(0)
 dropout, ones = nn.Dropout(p=0.5), torch.ones(8)
 print("training:  ", dropout(ones))
 print("again:     ", dropout(ones))
+assert dropout(torch.ones(100)).unique().tolist() == [0, 2]
+
 dropout.eval()
 print("evaluation:", dropout(ones))
+assert torch.equal(dropout(ones), ones)
 
 # %% [markdown]
 # Zeros and twos. The survivors are divided by $1 - p$, which keeps the average as it was. In
