@@ -4,7 +4,7 @@ import copy
 import numbers
 import re
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -69,13 +69,13 @@ def difference(actual: Any, expected: Any, rtol: float = 1e-4, atol: float = 1e-
             return _other_kind(actual, expected)
         if len(actual) != len(expected):
             return Wrong("there should be {n} values, and there are {m}.", n=len(expected), m=len(actual))
-        return next(filter(None, (difference(a, e, rtol, atol) for a, e in zip(actual, expected))), None)
+        return _item_difference(actual, expected, range(len(expected)), rtol, atol)
     if isinstance(expected, Mapping):
         if not isinstance(actual, Mapping):
             return _other_kind(actual, expected)
         if set(actual) != set(expected):
             return Wrong("the keys should be {keys}, and they are {got}.", keys=list(expected), got=list(actual))
-        return difference([actual[key] for key in expected], list(expected.values()), rtol, atol)
+        return _item_difference(actual, expected, expected, rtol, atol)
     kind: Any = {bool: bool | np.bool_, int: numbers.Integral, float: numbers.Real}.get(type(expected), type(expected))
     if not isinstance(actual, kind) or (isinstance(actual, bool) and not isinstance(expected, bool)):
         return _other_kind(actual, expected)
@@ -84,6 +84,15 @@ def difference(actual: Any, expected: Any, rtol: float = 1e-4, atol: float = 1e-
     else:
         same = actual == expected
     return None if same else Wrong("the value is not the expected one.")
+
+
+def _item_difference(actual: Any, expected: Any, keys: Iterable[Any], rtol: float, atol: float) -> Wrong | None:
+    for key in keys:
+        if wrong := difference(actual[key], expected[key], rtol, atol):
+            if actual[key] is None:
+                wrong = Wrong("it holds `None` where a `{kind}` belongs.", kind=type(expected[key]).__name__)
+            return wrong.showing(where=f"item {key!r} of the result")
+    return None
 
 
 def _other_kind(actual: object, expected: object) -> Wrong:

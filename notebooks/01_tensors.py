@@ -171,7 +171,7 @@ plt.show()
 
 # %%
 for code, values in draws.items():
-    print(f"{code:<21}standard deviation {values.float().std():.1f}")
+    print(f"{code:<21}standard deviation {values.float().std():.1f}")  # std needs floats
 print("largest of randint:", draws["randint(1, 6, (n,))"].max().item())
 
 
@@ -222,7 +222,7 @@ for ax, (code, index) in zip(axes, picks.items()):
 
 # %% [markdown]
 # They do not. An integer removes its dimension, while a slice keeps it, even at size 1. A
-# vector of six and a 6 × 1 column look alike in print, and you will soon see how differently
+# vector of six and a 6 × 1 column look alike in the picture, and you will soon see how differently
 # they behave.
 #
 # More often you choose by a condition. Comparing a tensor with a number compares every element,
@@ -614,8 +614,14 @@ with expect_error(RuntimeError, "must be a matrix"):
 
 # %% [markdown]
 # With three dimensions it gets hard to remember which is which. `einsum` lets you give each a
-# letter: here `t` for town, `n` for flat, `f` for feature and `a` for agent. It multiplies
-# elements whose letters match, and sums over every letter that is missing after the arrow.
+# letter, such as `n` for flat and `f` for feature. It multiplies elements whose letters match, and
+# sums over every letter that is missing after the arrow. Here is the first agent's rule again.
+
+# %%
+torch.einsum("nf,f->n", flats, rule)
+
+# %% [markdown]
+# With `t` for town and `a` for agent, the same notation spells the batched product.
 #
 # Different routes to the same floats can round differently, so compare them with `allclose`,
 # which forgives tiny differences. `torch.equal` forgives none.

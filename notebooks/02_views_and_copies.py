@@ -276,13 +276,15 @@ selections = {
     "x[[0, 1]]": x[[0, 1]],
     "x[torch.tensor([0, 1])]": x[torch.tensor([0, 1])],
     "x[x > 15]": x[x > 15],
+    "x[x[:, 0].argmax()]": x[x[:, 0].argmax()],
 }
 for code, selection in selections.items():
     print(f"{code:<26}{'view' if same_storage(selection, x) else 'copy'}")
 
 # %% [markdown]
 # The *kind* of index decides, even when the listed positions happen to be neighbours. Integers
-# and slices give views. Lists, masks and tensors of positions give copies.
+# and slices give views. Lists, masks and tensors of positions give copies. (A tensor with no
+# dimensions, such as the result of `argmax()`, counts as an integer.)
 #
 # One slice that you know from Python is missing. Reversing would take a negative stride, and
 # PyTorch has none. Use `flip`, which copies.
@@ -319,7 +321,7 @@ for ax, title, grid in zip(axes, ["before", "direct", "chained"], [before, direc
 # copy, the assignment writes into that copy, and the copy is thrown away without a word.
 #
 # So when you assign, only the *last* pair of brackets writes. Every pair before it is a read,
-# and has to give a view.
+# and has to give a view. One pair of brackets can mix the kinds of index, as in `x[[0, 2], 1:]`.
 #
 # ### Exercise: find the bug
 #
@@ -552,9 +554,9 @@ exercise("sliding_windows").check(sliding_windows)
 # | an integer or a slice as index, `.T`, `view`, `expand` | always a view |
 # | `from_numpy`, `numpy()` | always shared memory |
 # | `reshape`, `contiguous`, `as_tensor`, `float()` | shared memory if possible, otherwise a copy |
-# | a list, mask or tensor of positions as index | always a copy |
+# | a list, mask or vector of positions as index | always a copy |
 # | `clone`, `flip`, `torch.tensor`, `a + b` | always new memory |
-# | `a += b`, `a.add_(b)`, `out=a`, `a[...] = b` | a write into the storage of `a`, seen by all its views |
+# | `a += b`, `a.add_(b)`, `out=a`, `a[:] = b` | a write into the storage of `a`, seen by all its views |
 # | `a = ...` | the name moves, and no tensor changes |
 #
 # Be careful with the third row. Read from such a result freely, but do not write to it unless

@@ -427,7 +427,7 @@ plt.show()
 # **Predict:** which of these six results are still `uint8`?
 
 # %%
-sun = photo[25, 55:56]
+sun = photo[25, 55:56]  # a vector of one pixel: with two integers it would be a scalar itself
 results = {
     "sun + 100": sun + 100,
     "sun + torch.tensor(100)": sun + torch.tensor(100),
@@ -440,8 +440,8 @@ for code, result in results.items():
     print(f"{code:<28}{result.item():<8}{result.dtype}")
 
 # %% [markdown]
-# A scalar can raise the category, but within a category it has no say. That is why the sun
-# went dark. The rule is there so that `x * 0.1` keeps the dtype that you chose for `x`, even
+# Beside a tensor that has dimensions, a scalar can raise the category, but within a category it
+# has no say. That is why the sun went dark. The rule is there so that `x * 0.1` keeps the dtype that you chose for `x`, even
 # though a Python float has 64 bits. When a Python float or a `/` lifts integers into the floats,
 # you get the default, `float32`.
 #
@@ -533,7 +533,8 @@ else:
 # `remove_drift(readings, drift)`, which returns a new tensor that holds `readings[i] - i * drift`
 # at every position `i`. `readings` has one dimension and any float dtype, and `drift` is a Python
 # `float`. The result must have the dtype and device of `readings` (the check tries `meta`), and
-# `float64` readings must keep their precision.
+# `float64` readings must keep their precision. There are at most 100 readings, so that even
+# `bfloat16` holds their positions exactly.
 
 # %% tags=["exercise"]
 def remove_drift(readings, drift):

@@ -167,7 +167,8 @@ draw_graph(loss, w=w, b=b)
 # tracked tensors that you made yourself, in orange, are the **leaves**. `x` and `y` are not
 # tracked, so they have no box.
 #
-# `backward()` walks the graph from right to left, and puts each leaf's slope in its `.grad`.
+# `backward()` walks the graph from right to left, and puts each leaf's slope in its `.grad`. It
+# returns nothing.
 
 # %%
 w, b = first_guess()
@@ -376,8 +377,8 @@ for ax, lr in zip(axes, [0.005, 0.075, 0.09]):
     draw_walk(lr, ax)
 
 # %% [markdown]
-# The middle one. The map is a narrow valley with steep sides and an almost level floor. With a small rate, the
-# walk reaches the floor and then crawls. A larger one overshoots from side to side, but gets
+# The middle one. The map is a narrow valley with steep sides and an almost level floor. With a
+# small rate, the walk reaches the floor and then crawls. A larger one overshoots from side to side, but gets
 # further. A little larger still, and each step lands higher up the far side than it began,
 # where the slope is steeper and the next step longer. The walk **diverges**.
 #
@@ -513,7 +514,8 @@ with expect_error(RuntimeError, "modified by an inplace operation"):
 # %% [markdown]
 # The gradient would have been 100 times too large. Every tensor counts its in-place changes
 # (the "version" in the message), so autograd notices, and refuses. The error comes from
-# `backward()`, but the fault is on an earlier line: look for `*=`, a method that ends in an
+# `backward()`, and the operation that it names may be the one that made the tensor or the one
+# that overwrote it. The fault is on an earlier line: look for `*=`, a method that ends in an
 # underscore, or an assignment to a slice. Writing `pence = error * 100` leaves `error` alone.
 #
 # Older code often writes through `.data`, which escapes the count. That silences the error and
@@ -675,8 +677,8 @@ east.grad, north.grad
 # %% [markdown]
 # ### Exercise: a hypotenuse that survives zero
 #
-# Complete `Hypotenuse`. It takes two floating-point tensors of one shape and dtype, changes
-# neither, and returns $c = \sqrt{a^2 + b^2}$ for each element. The slopes are $a / c$ for `a`
+# Complete `Hypotenuse`. Use PyTorch's operations, not NumPy's. It takes two floating-point
+# tensors of one dtype and of any one shape, changes neither, and returns $c = \sqrt{a^2 + b^2}$ for each element. The slopes are $a / c$ for `a`
 # and $b / c$ for `b`, even when $c$ is tiny. Where $c$ is exactly 0, both must be 0.
 # `torch.where(mask, p, q)`, which takes `p` where the mask is true and `q` elsewhere, may help.
 

@@ -494,7 +494,7 @@ plt.show()
 
 # %% tags=["nbval-ignore-output"]
 loss = descend(deep_mlp(nn.init.kaiming_normal_), x, y, steps=500, lr=0.01)
-print(f"loss {loss:.3f}")
+print(f"loss {loss:.2f}")
 assert loss < 0.2
 
 # %% [markdown]
@@ -553,7 +553,7 @@ print(f"loss {loss:.4f}, the noise alone {(noise**2).mean():.4f}")
 assert loss < (noise**2).mean()
 
 # %% [markdown]
-# That is even lower than the noise, which we will come back to. First, use the model.
+# Ten layers that do learn can get even lower than the noise, which we will come back to. First, use the model.
 #
 # **Predict:** you ask only about the hours before noon. Do you get the same predictions as when
 # you ask about the whole day?

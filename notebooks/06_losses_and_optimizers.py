@@ -129,6 +129,9 @@ print(f"(7, 1) against (7, 1): {nn.MSELoss()(prediction, minutes[:, None]):.0f}"
 # $e^2 / (2\beta)$ if $e < \beta$, and $e - \beta / 2$ otherwise. Return the mean over all
 # elements, as a tensor that `backward()` can start from. The two tensors have one shape, and
 # `beta` is positive. `torch.where(mask, p, q)` chooses between two tensors, element by element.
+#
+# Here and below, your result should have the dtype of the input. A check sees only results, so
+# PyTorch's own function would pass it, and teach you nothing.
 
 # %% tags=["exercise"]
 def smooth_l1(prediction, y, beta):
@@ -179,7 +182,7 @@ print("softmax:", raised.softmax(dim=1)[0].round(decimals=2))
 # ### Exercise: a softmax that survives
 #
 # Write `stable_softmax(x, dim)` from `exp` and reductions. `x` is a floating-point tensor of any
-# shape, and the result has the same shape and adds up to 1 along `dim`. It must be right for any
+# shape, and the result has its shape and dtype, and adds up to 1 along `dim`. It must be right for any
 # finite values, even if one row is near 10,000 and the next near −10,000. Leave `x` unchanged.
 
 # %% tags=["exercise"]
@@ -195,7 +198,8 @@ exercise("stable_softmax").check(stable_softmax)
 #
 # Why not count the wrong answers and use that as the loss? Because a tiny nudge changes no
 # answer, so the count has no slope to follow. Instead, take the probability $p$ that the model
-# gave to the right class, and charge $-\log p$. This is the **cross-entropy**.
+# gave to the right class, and charge $-\log p$. This is the **cross-entropy**. (Here, as in
+# PyTorch, $\log$ is the natural logarithm, which undoes `exp`.)
 
 # %% alt="The curve of minus log p. It is 0 at probability 1, 1.1 at one third, and shoots up as the probability nears 0."
 p = torch.linspace(0.004, 1, 250)
@@ -275,7 +279,8 @@ print("with logsumexp:   ", (very_wrong.logsumexp(dim=0) - very_wrong[0]).item()
 #
 # Write `cross_entropy(logits, labels)` without PyTorch's loss. `logits` has shape
 # `(rows, classes)`, and `labels` holds an `int64` class number for each row. Return the mean
-# loss over the rows, as a tensor that `backward()` can start from. It must stay finite and right
+# loss over the rows, as a tensor of the logits' dtype that `backward()` can start from. It
+# must stay finite and right
 # however large or small the logits are. Change neither input.
 
 # %% tags=["exercise"]
@@ -333,7 +338,8 @@ def starting_point():
 # A rolling ball would do better. It keeps a **velocity**: most of its previous one, plus the new
 # gradient. Pushes from the two walls point in opposite directions and cancel. The gentle push
 # along the floor always points the same way, and builds up. The share of the velocity that is
-# kept is the **momentum**.
+# kept is the **momentum**. (Batch norm's argument of that name means the opposite: the share
+# that is replaced.)
 
 # %%
 point, velocity = starting_point(), torch.zeros(2)
@@ -449,7 +455,7 @@ def draw_race(lr=0.2):
     paths = {
         "SGD": walk(SGD, lr=lr),
         "SGD with momentum": walk(SGD, lr=lr, momentum=0.8),
-        "RMSprop": walk(RMSprop, lr=lr, alpha=0.9),  # alpha: the share of the average to keep
+        "RMSprop": walk(RMSprop, lr=lr, alpha=0.9),  # keep 0.9 of the average
         "AdamW": walk(AdamW, lr=lr),
     }
     _, axes = plt.subplots(2, 2, figsize=(9, 5))

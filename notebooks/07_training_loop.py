@@ -131,8 +131,8 @@ print(f"on fresh rows:             {scores[winner, 1]:.2f}")
 #
 # When knowledge of the hidden rows gets into training, that is **leakage**. To see it we use
 # chapter 01's method, which answers with the label of the nearest training row. (`torch.cdist`
-# gives all the distances.) Suppose that the office scanned every picture three times, and that
-# you split its rows without knowing.
+# gives all the distances.) Suppose that the office filed every scan three times, as slightly
+# different copies, and that you split its rows without knowing.
 
 # %%
 def nearest_row_accuracy(x, y, known, new):
@@ -142,7 +142,7 @@ def nearest_row_accuracy(x, y, known, new):
 
 torch.manual_seed(0)
 repeated = x[rest].repeat(3, 1)
-repeated += 0.05 * torch.randn_like(repeated)  # three scans of a picture differ a little
+repeated += 0.05 * torch.randn_like(repeated)  # the copies differ a little
 known, new = train_test_split(range(len(repeated)), test_size=0.25, random_state=0)
 
 print(f"honest split: {nearest_row_accuracy(x, y, train_rows, valid_rows):.2f}")
@@ -367,8 +367,8 @@ assert abs(losses[0] - math.log(10)) < 0.2 and losses[-1] < 1.5
 # ### Exercise: one step, from memory
 #
 # Without looking back, write `train_step(model, x, y, loss_fn, optimizer)`. It makes one update
-# on the batch `x, y`, and returns the loss from *before* that update, as a Python `float`. It
-# will be called for one batch after another. The model is in training mode already, and on the
+# on the batch `x, y`, and returns the loss from *before* that update, as a Python `float`. Run
+# the model only once. The function will be called for one batch after another. The model is in training mode already, and on the
 # same device as the batch.
 
 # %% tags=["exercise"]
@@ -405,8 +405,8 @@ print("weighted by the size:", sum(batch.mean().item() * len(batch) for batch in
 #
 # ### Exercise: the loss per row
 #
-# Write `mean_loss(model, batches, loss_fn)`. `batches` is anything that gives `(x, y)` pairs in a
-# `for` loop, such as a list or a `DataLoader`, and they may differ in size. `loss_fn` returns a
+# Write `mean_loss(model, batches, loss_fn)`. `batches` is a list of `(x, y)` pairs or a
+# `DataLoader`, and the batches may differ in size. `loss_fn` returns a
 # batch's mean. Return the mean loss per row as a Python `float`, measured in evaluation mode. No
 # parameter or buffer may change. Everything is on the CPU.
 
@@ -534,7 +534,7 @@ assert sureness[40] > sureness[3] + 0.1
 
 # %% [markdown]
 # It makes about as many mistakes as before, but has become sure of them, and cross-entropy
-# charges heavily for that. The loss gives the earlier warning, so it is the one to watch.
+# charges heavily for that. The loss gives the clearer warning, so it is the one to watch.
 #
 # ## Stopping at the best
 #
@@ -599,7 +599,7 @@ for code, note in notes.items():
 # ### Exercise: a note that stays
 #
 # Write `snapshot(model)`. It returns a state dict of the model as it is now, which
-# `load_state_dict` accepts and which no later training can change.
+# `load_state_dict` accepts and which no later training can change. Leave the model as it is.
 
 # %% tags=["exercise"]
 def snapshot(model):

@@ -287,7 +287,7 @@ def residuals_by_group(prediction, y, groups):
 exercise("residuals_by_group").check(residuals_by_group)
 
 # %% [markdown]
-# **Why is it timid?** We standardised the features, and left the target as it was.
+# **Does it start in the right place?** We standardised the features, and left the target as it was.
 #
 # **Predict:** the target has a standard deviation of 110. What is that of a fresh network's
 # outputs?
@@ -303,9 +303,11 @@ print(f"furthest that any parameter has moved in training: {max(moves):.1f}")
 assert spread < 3 and 2 < max(moves) < 3
 
 # %% [markdown]
-# About 1, which is what every initialisation aims for. So the outputs have to grow a hundredfold.
+# About 1, which is what Xavier initialisation aims for. So the outputs have to grow a hundredfold.
 # But Adam moves a parameter by roughly the learning rate in each step, and 2,500 steps of 0.001
-# make only 2.5, which is about how far the fastest one got. The run has spent itself on getting *large* enough, and is still not there.
+# make only 2.5, which is about how far the fastest one got. The run spent most of
+# its steps on getting *large* enough. That explains the slow curves. Whether it also explains the
+# timidity, an experiment will have to say.
 #
 # **What does dropout do to a number?** We put the same batch through the trained network 300
 # times in training mode, and look at what it says for the first row.
@@ -333,7 +335,8 @@ assert wobble > 1.5 * line_rmse
 # That wobble is larger than the errors that we are trying to remove. A classifier can bear it,
 # since it only needs the right logit to be the largest. A regression needs the exact number.
 # Batch norm adds a wobble of its own, because each batch has slightly different statistics. This
-# is why the training curve lay *above* the validation curve.
+# is why the training curve lay *above* the validation curve. And a model that is shaken while it
+# learns does well to hedge, by keeping its predictions nearer the mean.
 #
 # ## One change at a time
 #
@@ -378,7 +381,7 @@ def train_briefly(model, train, valid, scale_target=True, decay=0.0):
 #
 # **Predict:** once the three suspects are gone, does the network catch up with least squares?
 
-# %% alt="Training and validation RMSE for four networks. The training error falls from run to run, and ends far below that of least squares. The validation error falls less, and stays above the dashed line."
+# %%
 runs = {
     "usual network": train_briefly(make_network(), train, valid, scale_target=False),
     "+ scaled target": train_briefly(make_network(), train, valid),
@@ -387,8 +390,11 @@ runs = {
 }
 
 
+# %% alt="Training and validation RMSE, and the slope, for four networks. From run to run the slope rises towards 1, and the training error falls to far below that of least squares. The validation error stays above it."
 def draw_runs(runs):
-    _, ax = plt.subplots(figsize=(7.5, 0.45 * len(runs) + 1.2))
+    _, (ax, side) = plt.subplots(1, 2, figsize=(9, 3), width_ratios=[3, 1], sharey=True)
+    side.plot([slope(model, *valid) for model in runs.values()], list(runs), "D", color="C2")
+    side.set(xlabel="slope", xlim=(0.8, 1.02))
     for label, (x, y) in {"training": train, "validation": valid}.items():
         errors = [rmse(predict(model, x), y) for model in runs.values()]
         ax.plot(errors, list(runs), "o", markersize=9, label=label)
@@ -400,16 +406,19 @@ def draw_runs(runs):
 
 draw_runs(runs)
 plain = runs["+ no batch norm"]
+assert slope(runs["+ scaled target"], *valid) < 0.96 < slope(plain, *valid)
 assert rmse(predict(plain, x_train), y_train) < 9
 assert 1.05 * line_rmse < rmse(predict(plain, x_valid), y_valid) < 0.9 * usual_rmse
 
 # %% [markdown]
-# The top row is about where the recipe ended, in a fifth of the steps. The larger rate has let the
-# weights grow, which leaves less for the scaled target to gain. Without the two sources of
-# wobble the blue dots move far to the left, but the orange ones hardly follow. The illness has
-# changed: the training error is now far *below* the validation error. With the
-# brakes off, the network fits the noise. This is overfitting, and you have two remedies that add
-# no wobble. One is weight decay.
+# The top row is about where the recipe ended, in a fifth of the steps: the larger rate has let the
+# weights grow. Now follow the slope down the right-hand panel. Scaling the target helps, but the
+# network stays timid until the wobble is gone too. No suspect acted alone.
+#
+# Yet the network has not caught up. The blue dots move far to the left, while the orange ones
+# stall, and may even move back. The illness has changed: the training error is now far *below*
+# the validation error. With the brakes off, the network fits the noise. This is overfitting, and
+# you have two remedies that add no wobble. One is weight decay.
 
 # %% alt="Training and validation RMSE against weight decay. The two draw closer as the decay grows. Validation error is lowest near a decay of 1, close to least squares, and both rise beyond it."
 decays = [0.0, 0.3, 1.0, 3.0]

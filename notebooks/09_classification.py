@@ -199,7 +199,7 @@ recipe |= {"n_classes": 4, "n_clusters_per_class": 2, "random_state": 42}
 features, labels = make_classification(**recipe, flip_y=0.1)
 
 x, y = torch.tensor(features, dtype=torch.float32), torch.tensor(labels)
-x.shape, y.bincount()
+x.shape, y.bincount()  # how many labels are 0, how many are 1, and so on
 
 
 # %% [markdown]
@@ -381,7 +381,8 @@ screenings = {"lazy": [[990, 0], [10, 0]], "useful": [[963, 27], [1, 9]]}  # cla
 for name, counts in screenings.items():
     matrix = torch.tensor(counts)
     found, ill, alarms = matrix[1, 1], matrix[1].sum(), matrix[:, 1].sum()
-    print(f"{name:<7} accuracy {matrix.trace() / matrix.sum():.3f}", end="   ")
+    right = matrix.diag().sum()  # diag() gives the diagonal
+    print(f"{name:<7} accuracy {right / matrix.sum():.3f}", end="   ")
     print(f"recall {found}/{ill}   precision {found}/{alarms}")
 
 # %% [markdown]
@@ -524,7 +525,8 @@ exercise("auc_from_pairs").check(auc_from_pairs)
 # training rows of class 0. Then train twice, the second time with those rows counting tenfold.
 
 # %% tags=["nbval-ignore-output"]
-keep = (y_train != 0) | ((y_train == 0).cumsum(dim=0) % 10 == 0)
+zeros_so_far = (y_train == 0).cumsum(dim=0)  # a running count
+keep = (y_train != 0) | (zeros_so_far % 10 == 0)
 scarce = NoisyBatches(TensorBatches(x_train[keep], y_train[keep], 128, shuffle=True), 0.4)
 
 found = {}
@@ -576,7 +578,7 @@ exercise("balanced_weights").check(balanced_weights)
 # %% alt="Three steps. A stretched blob and a stranger just beside it; the same moved to the origin; then unstretched to a round cloud, with the stranger far outside."
 points = torch.cat([blobs[2], torch.tensor([[-2.7, 2.7]])])  # the last is a stranger
 moved = points - centres[2]
-undone = moved @ stretches[2].inverse()
+undone = moved @ stretches[2].inverse()  # the matrix that undoes the stretch
 
 steps = {"a blob and a stranger": points, "centre subtracted": moved, "stretch undone": undone}
 _, axes = plt.subplots(1, 3, figsize=(9, 3.2))
@@ -593,7 +595,8 @@ for ax, (title, step) in zip(axes, steps.items()):
 #
 # $$\text{score} = -\tfrac{1}{2} \lVert (x - \text{centre}) \, U \rVert^2 + \log \lvert \det U \rvert$$
 #
-# $U$ is the *unstretch* matrix. Without the second term, a blob could cheat: with $U$ near zero it
+# The double bars mean distance from zero, and $U$ is the *unstretch* matrix.
+# Without the second term, a blob could cheat: with $U$ near zero it
 # would be so wide that every point fits. The **determinant** $\det U$ is the factor by which $U$
 # changes areas, so this term charges a blob for the room it takes up.
 #
@@ -642,7 +645,12 @@ class BlobClassifier(nn.Module):
 #
 # We also know about the clerk. One wrongly labelled row, far away, would drag a blob out of shape.
 # So the loss allows that a row comes from its labelled class nine times in ten, and otherwise
-# from any class. `logaddexp` adds those two cases, again as logarithms.
+# from any class:
+#
+# $$\text{loss} = -\log\big(0.9 \cdot \text{own class's density} + 0.1 \cdot \text{mean density of all classes}\big)$$
+#
+# The scores are logarithms, so multiplying becomes adding a log, and dividing by the number of
+# classes becomes subtracting one. `logaddexp` adds the two cases without leaving the logarithms.
 
 # %%
 def blob_loss(scores, y):

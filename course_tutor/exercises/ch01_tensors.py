@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from course_tutor.checking import Call, Mistake, Wrong, call
+from course_tutor.checking import Call, Mistake, Wrong, call, difference
 from course_tutor.engine import Exercise
 
 _DOES_NOT_BROADCAST = "must match the size"
@@ -36,12 +36,10 @@ def _order_of(made: Call) -> tuple[int, ...]:
     if not isinstance(made.result, tuple | list) or len(made.result) != 2:
         made.fail(Wrong("it should return two tensors: `return shuffled_x, shuffled_y`.").showing(yours=made.result))
     orders = []
-    for original, shuffled in zip(made.inputs.values(), made.result):
-        if not isinstance(shuffled, torch.Tensor) or (shuffled.shape, shuffled.dtype) != (
-            original.shape,
-            original.dtype,
-        ):
-            made.expect(tuple(made.inputs.values()))
+    for (name, original), shuffled in zip(made.inputs.items(), made.result):
+        blank = torch.zeros_like(shuffled) if isinstance(shuffled, torch.Tensor) else shuffled
+        if wrong := difference(blank, torch.zeros_like(original)):
+            made.fail(wrong.showing(**{f"your shuffled {name}": shuffled}))
         rows = original.tolist()
         if any(row not in rows for row in shuffled.tolist()):
             made.fail(Wrong("it gave a row that is not in the input. Move whole rows.").showing(yours=made.result))
@@ -95,7 +93,7 @@ def row_shares(table: torch.Tensor) -> torch.Tensor:
 
 def _verify_row_shares(answer: Any) -> None:
     small = torch.tensor([[1.0, 1.0, 2.0], [10.0, 30.0, 60.0]])
-    for table in [small, torch.rand(3, 3) + 0.1, torch.rand(5, 1) + 1, torch.rand(1, 4).double(), small * 1e-9]:
+    for table in [small, torch.rand(3, 3) + 0.1, torch.rand(5, 1) + 1, torch.rand(1, 4), small * 1e-9]:
         made = call(answer, table=table, crashes={"totals_as_a_row": _DOES_NOT_BROADCAST})
         made.expect(row_shares(table), {"column_totals": table / table.sum(dim=0), "grand_total": table / table.sum()})
         made.expect_inputs_unchanged()
@@ -116,7 +114,7 @@ def _verify_standardize(answer: Any) -> None:
         (torch.tensor([[1.0, 100.0], [2.0, 400.0], [6.0, 100.0]]), torch.tensor([[4.0, 0.0], [7.0, 300.0]])),
         (torch.randn(3, 3) * units, torch.randn(3, 3) + 2),
         ((torch.randn(40, 3) + 2) * units, torch.randn(1, 3) * units),
-        (torch.randn(6, 1).double() / 2, torch.randn(4, 1).double()),
+        (torch.randn(6, 1) / 2, torch.randn(4, 1)),
     ]
     for train, test in cases:
         both, expected = torch.cat([train, test]), standardize(train, test)
@@ -142,7 +140,7 @@ def _verify_pairwise_distances(answer: Any) -> None:
         (torch.tensor([[0.0, 0.0], [3.0, 4.0]]), torch.tensor([[3.0, 0.0], [-5.0, 12.0], [6.0, 8.0]])),
         (torch.randn(4, 4), torch.randn(4, 4)),
         (torch.randn(1, 5), torch.randn(3, 5)),
-        (torch.randn(3, 5).double(), torch.randn(1, 5).double()),
+        (torch.randn(3, 5), torch.randn(1, 5)),
         (torch.arange(4.0)[:, None], torch.tensor([[-2.0], [9.0]])),
         (1000 * torch.randn(7, 3), 1000 * torch.randn(2, 3)),
     ]

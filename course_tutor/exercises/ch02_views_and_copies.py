@@ -57,7 +57,7 @@ def flat_copy(x: torch.Tensor) -> torch.Tensor:
 def _verify_flat_copy(answer: Any) -> None:
     transposed, large = _numbers(2, 3).T, _numbers(3, 2) + 2**40
     views = [transposed, _numbers(3, 4)[:, ::2], _numbers(2, 3, 4).permute(1, 2, 0)[1:], _numbers(3).expand(2, 3)]
-    for x in [_numbers(2, 3), *views, large, torch.rand(5), torch.tensor(2.5), torch.zeros(1, 1)]:
+    for x in [_numbers(2, 3), *views, large, torch.rand(5).double(), torch.tensor(2.5), torch.zeros(1, 1)]:
         made = call(answer, x=x, crashes={"view_of_non_contiguous": "view size is not compatible"})
         made.expect(flat_copy(x), {"storage_order": flat_copy(x.T)} if x is transposed else {}, rtol=0, atol=0)
         if shares_memory(made.result, made.given["x"]):

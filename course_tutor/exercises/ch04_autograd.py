@@ -37,7 +37,7 @@ def _backward(made: Call, crashes: Mapping[str, str] | None = None) -> Call:
         made.result.backward(_incoming(made.result))
         return [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves]
 
-    shown: dict[str, Any] = {**made.inputs, "incoming slopes": _incoming(made.result)}
+    shown: dict[str, Any] = {**made.inputs, "loss": "(result * weights).sum()", "weights": _incoming(made.result)}
     return call(gradients, crashes=crashes, **shown)
 
 
@@ -95,6 +95,8 @@ def _verify_curve_slopes(answer: Any) -> None:
     for f, points in cases:
         expected = torch.vmap(torch.func.grad(f))(points)
         made = call(answer, f=f, points=points, crashes=crashes)
+        if made.result is None:
+            made.fail(Mistake("gave_none"))
         made.expect(expected, {"averaged": expected / len(points)})
         if made.given["points"].requires_grad or made.given["points"].grad is not None:
             made.fail(Mistake("marked_points"))
@@ -128,6 +130,8 @@ def _verify_separate_gradients(answer: Any) -> None:
         w.grad = old
         try:
             made = call(answer, losses=losses, w=w, crashes={"nothing_to_clear": "'NoneType'.* '(zero_|data|fill_)'"})
+            if isinstance(made.result, list) and any(item is None for item in made.result):
+                made.fail(Mistake("gave_none").showing(yours=made.result))
             tensors = isinstance(made.result, list | tuple) and all(map(torch.is_tensor, made.result))
             if tensors and len(made.result) > 1 and not matches(made.result, expected):
                 first, second = made.result[:2]
@@ -185,7 +189,7 @@ def _verify_run_descent(answer: Any) -> None:
         return parameters
 
     for loss_of, parameters, lr, steps in cases:
-        crashes = {"update_recorded": "leaf Variable"}
+        crashes = {"update_recorded": "leaf Variable", "sliced_a_scalar": "0-dim tensor"}
         made = call(watched, loss_of=loss_of, parameters=parameters, lr=lr, steps=steps, crashes=crashes)
         known = {
             "rebound": parameters,
@@ -268,6 +272,8 @@ def _verify_hypotenuse(answer: Any) -> None:
         call(answer.apply, a=_leaf(torch.rand(a.shape), a.dtype), b=torch.rand_like(b))  # must not disturb the first
         back = _backward(made, {"one_gradient": "incorrect number of gradients"})
         made.expect_inputs_unchanged()
+        if not matches(made.result, c):
+            made.fail(Mistake("saved_tensor_overwritten").showing(**{"result afterwards": made.result}))
         raw = [side.detach() / c for side in (a, b) if side.requires_grad]
         slopes = [slope.nan_to_num(0) for slope in raw]
         expected = [_incoming(c) * slope for slope in slopes]
@@ -304,6 +310,8 @@ EXERCISES = [
         verify=_verify_curve_slopes,
         section="Slopes from a record",
         mistakes={
+            "gave_none": "it gave `None`. Do you return something, and is it the `.grad` of the very tensor that you "
+            "marked? `backward()` itself returns nothing.",
             "many_outputs": "`backward()` was called on several numbers, and it has to start from a single one.",
             "not_tracked": "`backward()` found no record. Was the tensor tracked at the time when `f` ran on it?",
             "averaged": "every slope is too small by a factor of `len(points)`. Which operation multiplies a nudge by "
@@ -324,6 +332,7 @@ EXERCISES = [
         verify=_verify_separate_gradients,
         section="Gradients add up",
         mistakes={
+            "gave_none": "your list holds `None`. `backward()` returns nothing, and only a leaf is given a `.grad`.",
             "added_up": "the first gradient is right, but the second is the sum of the first two. What happens to "
             "`.grad` between two calls of `backward()`?",
             "old_gradient": "the first gradient includes what `w.grad` held before your function was called.",
@@ -348,6 +357,8 @@ EXERCISES = [
             "or make a new tensor?",
             "not_cleared": "the first step is right, but later ones follow the sum of all the gradients so far. Whose "
             "`.grad` is cleared?",
+            "sliced_a_scalar": "`[:]` needs a dimension, and this parameter has none. Use another way to write in "
+            "place.",
             "uphill": "the parameters move along the gradient, which is the way in which the loss rises.",
             "update_recorded": "autograd refused to record a leaf being overwritten. The update has to be off the "
             "record.",
@@ -389,7 +400,7 @@ EXERCISES = [
             "not_tracked": _NOT_TRACKED,
         },
         hints=[
-            "Run `exp_shares(torch.ones(3, requires_grad=True))[0].backward()`. Which operation does the error name?",
+            "Run `exp_shares(torch.ones(3, requires_grad=True))[0].backward()`. Which tensor does it complain of?",
             "The slope of `exp` equals its result, so it saves that result. The division must leave it as it is.",
         ],
         why="`exp` saves its result for the way back, and `/=` overwrote it. A plain `/` makes a new tensor. Hiding "
@@ -400,6 +411,8 @@ EXERCISES = [
         verify=_verify_hypotenuse,
         section="Gradients on your own terms",
         mistakes={
+            "saved_tensor_overwritten": "`backward` changed the result of `forward`. A saved tensor is no copy, so do "
+            "not write into it.",
             "chain_rule": "`backward` returns the operation's own slopes, whatever comes in. The loss may lie many "
             "operations further on.",
             "swapped": "the two gradients are in the wrong order. They follow the order of the inputs of `forward`.",

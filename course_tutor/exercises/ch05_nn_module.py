@@ -336,7 +336,7 @@ class MeanRemover(nn.Module):
     def __init__(self, width: int, momentum: float) -> None:
         super().__init__()
         self.momentum = momentum
-        self.running_mean = nn.Buffer(torch.zeros(width))
+        self.running_mean = nn.Buffer(torch.zeros(width))  # short for register_buffer
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if not self.training:
@@ -520,8 +520,8 @@ EXERCISES = [
             "original_changed": "the result is a copy, but `model` has changed too. Which of the two did you freeze?",
             "nothing_frozen": "nothing was frozen. Assigning to `layer.requires_grad` only gives the module a new "
             "attribute, which its parameters never read. Could that be it?",
-            "head_frozen": "the last `nn.Linear` is not fully trainable. It need not be the model's last module, and "
-            "it may have been frozen to begin with.",
+            "head_frozen": "the last `nn.Linear` is not fully trainable. Did you call its `requires_grad_` method? "
+            "It may have been frozen to begin with, and it is not always the model's last module.",
             "others_trainable": "the head is trainable, but so are some other parameters. Linear layers are not the "
             "only ones that have any.",
         },
@@ -554,7 +554,7 @@ EXERCISES = [
         },
         hints=[
             "Write the two modes as two branches of `forward`. What tells a module which mode it is in?",
-            "Create the buffer with `nn.Buffer`, and branch on `self.training`.",
+            "Create the buffer with `register_buffer`, and branch on `self.training`.",
             "Compute the mean as usual. Then, under `torch.no_grad()`, add `momentum * (mean - running_mean)` to the "
             "buffer.",
         ],

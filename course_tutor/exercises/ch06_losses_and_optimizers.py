@@ -20,7 +20,9 @@ def _expect_loss(made: Call, reference: Callable[..., Any], known: Mapping[str, 
     made.expect_inputs_unchanged()
     if not made.result.requires_grad:
         made.fail(Mistake("not_tracked"))
-    back = call(lambda *_: torch.autograd.grad(made.result, made.given[name])[0], **made.inputs)
+    back = call(lambda *_: torch.autograd.grad(made.result, made.given[name], allow_unused=True)[0], **made.inputs)
+    if back.result is None:
+        made.fail(Mistake("not_tracked"))
     (gradient,) = torch.autograd.grad(expected, made.inputs[name])
     if not matches(back.result, gradient, atol=atol):
         made.fail(Wrong("the loss is right, but its gradient is not.").showing(expected=gradient, yours=back.result))
@@ -62,7 +64,9 @@ def _verify_stable_softmax(answer: Any) -> None:
     small = torch.tensor([[2.0, 1.0, -1.0], [0.0, 0.5, 3.0]])
     ordinary = [(small, 1), (small, 0), (torch.randn(3, 3), -1), (torch.randn(2, 3, 4), 1), (torch.randn(5), 0)]
     for x, dim in [*ordinary, (torch.randn(2, 1, 3).double(), -3)]:
-        made = call(answer, x=x, dim=dim, crashes={"dimension_dropped": "must match the size"})
+        made = call(
+            answer, x=x, dim=dim, crashes={"dimension_dropped": "must match the size", "max_pair": "return_types"}
+        )
         known = {"dim_ignored": x.softmax(-1 if dim == 0 else 0), "one_total": x.flatten().softmax(0).view_as(x)}
         made.expect(stable_softmax(x, dim), known)
         made.expect_inputs_unchanged()
@@ -72,6 +76,7 @@ def _verify_stable_softmax(answer: Any) -> None:
         (small + 1000, 1, "overflow"),
         (small - 1000, 1, "underflow"),
         (torch.tensor([[-500.0, 0.0, 500.0]]), 1, "overflow"),
+        (torch.tensor([[-1000.0, 300.0, 301.0]]), 1, "overflow"),
         (apart, 1, "one_shift"),
         (apart.T, 0, "one_shift"),
         (torch.tensor([3e38, -3e38, 0.0]), 0, "overflow"),
@@ -172,7 +177,7 @@ def _verify_adam_moves(answer: Any) -> None:
 
     cases = [
         (torch.tensor([[4.0, -1.0], [2.0, 3.0], [-1.0, 0.5]]), 0.1),
-        (torch.randn(30, 4).double(), 0.03),
+        (torch.randn(30, 4), 0.03),
         (torch.tensor([[1e3, 1e-5, 1e-8, 0.0]]), 1.0),
     ]
     for gradients, lr in cases:
@@ -184,8 +189,6 @@ def _verify_adam_moves(answer: Any) -> None:
             "guard_under_the_root": slipped(gradients, lr, inside=1e-8),
         }
         made = call(answer, gradients=gradients, lr=lr, crashes={"counted_from_zero": "ZeroDivisionError"})
-        if gradients.dtype == torch.float64 and isinstance(made.result, torch.Tensor):
-            made.result = made.result.double()  # the statement asks for no dtype
         made.expect(expected, known)
         made.expect_inputs_unchanged()
 
@@ -250,6 +253,7 @@ EXERCISES = [
         section="From scores to probabilities",
         mistakes={
             "dimension_dropped": "a reduction dropped its dimension, so its result no longer lines up with `x`.",
+            "max_pair": "with a `dim`, `max` returns a pair: the values and their positions. `amax` gives the values.",
             "dim_ignored": "the values add up to 1 along another dimension than `dim`.",
             "one_total": "the whole tensor adds up to 1. Each line along `dim` should.",
             "overflow": "it is right for small values, but here `exp` overflows. How large may its input be?",

@@ -21,6 +21,10 @@ def _network(outputs: int, dropout: float = 0) -> nn.Sequential:
     return nn.Sequential(first, nn.BatchNorm1d(5), nn.Tanh(), nn.Dropout(dropout), nn.Linear(5, outputs))
 
 
+def _trainable(model: nn.Module) -> list[bool]:
+    return [parameter.requires_grad for parameter in model.parameters()]
+
+
 def _expect_float(made: Call) -> None:
     if isinstance(made.result, torch.Tensor) and made.result.numel() == 1:
         made.fail(Mistake("returned_a_tensor").showing(yours=made.result))
@@ -65,13 +69,16 @@ class NextValue(Dataset):
 
 
 def _verify_next_value(answer: Any) -> None:
-    for series, size in [(10 * torch.arange(1.0, 7), 2), (torch.randn(9).double(), 5), (torch.arange(2), 1)]:
+    for series, size in [(10 * torch.arange(1.0, 10), 2), (torch.randn(11).double(), 5), (torch.arange(2), 1)]:
         made, expected = call(answer, series=series, size=size), NextValue(series, size)
         dataset = made.result
         if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
             made.fail(Wrong("a dataset needs the methods `__len__` and `__getitem__`."))
         counted = call(lambda *_, dataset=dataset: len(dataset), series=series, size=size)
-        counted.expect(len(expected), {"one_too_many": len(expected) + 1, "no_overlap": len(series) // size})
+        if counted.result != len(expected):
+            known = {len(expected) + 1: "one_too_many", len(series) // size: "no_overlap"}
+            wrong = Mistake(known[counted.result]) if counted.result in known else Wrong("the length is wrong.")
+            counted.fail(wrong.showing(expected=len(expected), yours=counted.result))
         for index in [*reversed(range(len(expected))), 0]:
             window, target = expected[index]
             example = call(lambda _, __, i, dataset=dataset: dataset[i], series=series, size=size, index=index)
@@ -109,6 +116,8 @@ def _follow_steps(answer: Any, model: nn.Module, make_optimizer: Any, loss_fn: L
             raise Mistake(ids[0]) if ids else Wrong(text, step=step).showing(optimizer=optimizers[model], loss=loss_fn)
         _expect_float(made)
         made.expect(expected, {"loss_after_update": loss_fn(copy.deepcopy(right)(x), y).item()})
+        if not matches(list(model.buffers()), list(right.buffers())):
+            raise Mistake("ran_twice")
         made.expect_inputs_unchanged()
 
 
@@ -142,17 +151,23 @@ def _verify_mean_loss(answer: Any) -> None:
     ]
     for model, batches, loss_fn in cases:
         modes: list[bool] = []
-        model.register_forward_pre_hook(lambda module, _, modes=modes: modes.append(module.training))
+        model.register_forward_pre_hook(
+            lambda module, _, modes=modes: modes.extend(m.training for m in module.modules())
+        )
         made = call(answer, model=model, batches=batches, loss_fn=loss_fn)
         made.inputs = {"rows in each batch": [len(x) for x, _ in batches], "loss_fn": loss_fn}
         if any(modes):
             made.fail(Mistake("training_mode"))
         if not matches(made.given["model"].state_dict(), model.state_dict(), 0, 0):
             made.fail(Mistake("model_changed"))
+        if _trainable(made.given["model"]) != _trainable(model):
+            made.fail(Wrong("it leaves the model frozen, so that training could not go on."))
         _expect_float(made)
         means, sizes = [mean_loss(model, [batch], loss_fn) for batch in batches], made.inputs["rows in each batch"]
         known = {"mean_of_means": sum(means) / len(means), "divided_twice": sum(means) / sum(sizes)}
-        made.expect(mean_loss(model, batches, loss_fn), known | {"last_batch_only": means[-1]})
+        expected = mean_loss(model, batches, loss_fn)
+        known |= {"last_batch_only": means[-1], "divided_by_batches": expected * sum(sizes) / len(sizes)}
+        made.expect(expected, known)
 
 
 def snapshot(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -171,6 +186,8 @@ def _verify_snapshot(answer: Any) -> None:
             if isinstance(made.result, nn.Module):
                 made.fail(Mistake("returned_a_model"))
             made.expect(expected, rtol=0, atol=0)
+            if not model.training or not all(_trainable(model)):
+                raise Wrong("it leaves the model frozen, or in evaluation mode. A snapshot should only look.")
             notes.append((made.result, expected))
             for tensor in model.state_dict().values():
                 tensor += 1
@@ -204,7 +221,7 @@ def _faulty_epochs_run(losses: list[float], patience: int) -> int:
 
 
 def _verify_epochs_run(answer: Any) -> None:
-    nan = math.nan
+    nan = math.inf - math.inf  # not the object `math.nan`, just as a real loss would not be
     cases = [
         ([0.9, 0.5, 0.6, 0.7, 0.1], 2, {}),
         ([0.9, 1.0, 0.8, 0.9, 0.85, 0.1], 2, {}),
@@ -266,6 +283,8 @@ EXERCISES = [
             "gradients. What happens to `.grad` between two calls of `backward()`?",
             "eval_mode": "the update was made in evaluation mode, where batch norm and dropout behave differently.",
             "returned_a_tensor": _RETURNED_A_TENSOR,
+            "ran_twice": "the update and the loss are right, but batch norm's running statistics are not where one "
+            "batch puts them. Does the model run more than once?",
             "loss_after_update": "the update is right, but the loss was measured again after it. Return the one that "
             "you called `backward()` on.",
         },
@@ -282,12 +301,13 @@ EXERCISES = [
         section="Measuring without learning",
         mistakes={
             "training_mode": "the model ran in training mode, where dropout is on and batch norm updates its running "
-            "statistics. `no_grad` does not switch the mode.",
+            "statistics. `eval()` switches every layer, and `no_grad` none.",
             "model_changed": "a parameter or buffer of the model has changed. Measuring must not train.",
             "returned_a_tensor": _RETURNED_A_TENSOR,
             "mean_of_means": "this is the mean of the batch means, in which the rows of a short batch count too much.",
             "divided_twice": "the batch means were added up and divided by the number of rows. Each of them was "
             "already divided by its batch's rows.",
+            "divided_by_batches": "the total over the rows is right, but it was divided by the number of batches.",
             "last_batch_only": "this is the loss of the last batch alone.",
         },
         hints=[

@@ -278,3 +278,17 @@ def _(a, b):
 @wrong("row_dots")
 def _(a, b):
     return (a[:, None] @ b[:, :, None]).squeeze()
+
+
+@right("row_shares")
+def _(table):
+    shares = torch.zeros(table.shape)
+    for i, row in enumerate(table):
+        shares[i] = row / row.sum()
+    return shares
+
+
+@wrong("shuffle_together")
+def _(x, y):
+    both = torch.cat([x, y[:, None]], dim=1)[torch.randperm(len(x))]
+    return both[:, :-1], both[:, -1]

@@ -191,3 +191,8 @@ def _(series, size):
 @wrong("sliding_windows", "stride_assumed")
 def _(series, size):
     return series.as_strided((len(series) - size + 1, size), (1, 1))
+
+
+@wrong("flat_copy")
+def _(x):
+    return torch.tensor(x.flatten().tolist())

@@ -408,3 +408,36 @@ equivalent(
 )
 equivalent("Hypotenuse", "@staticmethod -> def forward(ctx, a, b):", "autograd looks it up on the class")
 equivalent("Hypotenuse", "@staticmethod -> def backward(ctx, incoming):", "autograd looks it up on the class")
+
+
+@wrong("curve_slopes", "gave_none")
+def _(f, points):
+    return f(points.clone().requires_grad_()).sum().backward()
+
+
+@wrong("separate_gradients", "gave_none")
+def _(losses, w):
+    return [loss_of(w).backward() for loss_of in losses]
+
+
+@wrong("run_descent", "sliced_a_scalar")
+def _(loss_of, parameters, lr, steps):
+    loss_of(*parameters).backward()
+    with torch.no_grad():
+        for parameter in parameters:
+            parameter[:] = parameter - lr * parameter.grad
+
+
+@wrong("Hypotenuse", "saved_tensor_overwritten")
+class _(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, b):
+        c = torch.hypot(a, b)
+        ctx.save_for_backward(a, b, c)
+        return c
+
+    @staticmethod
+    def backward(ctx, incoming):
+        a, b, c = ctx.saved_tensors
+        c[c == 0] = 1
+        return incoming * a / c, incoming * b / c

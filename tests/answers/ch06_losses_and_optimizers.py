@@ -327,3 +327,18 @@ equivalent(
     "parameters = m = v = torch.zeros_like(gradients[0]) -> parameters = m = v = torch.zeros_like(gradients[-1])",
     "all rows have one shape",
 )
+
+
+@wrong("stable_softmax", "max_pair")
+def _(x, dim):
+    return (x - x.max(dim, keepdim=True)).softmax(dim)
+
+
+@wrong("stable_softmax")
+def _(x, dim):
+    return (x - x.mean(dim, keepdim=True)).clamp(-80, 80).softmax(dim)
+
+
+@wrong("cross_entropy", "not_tracked")
+def _(logits, labels):
+    return torch.tensor(F.cross_entropy(logits, labels).item(), requires_grad=True)

@@ -49,7 +49,7 @@ def _(series, size):
 
 @wrong("NextValue", "no_overlap")
 def _(series, size):
-    return [(window, window[-1]) for window in series.split(size)]
+    return [(window, window[-1]) for window in series.unfold(0, size, size)]
 
 
 @wrong("NextValue", "target_in_window")
@@ -286,3 +286,43 @@ def _(patients, count):
 @wrong("hide_patients", "not_random")
 def _(patients, count):
     return torch.isin(patients, patients.unique()[:count])
+
+
+@wrong("NextValue")
+def _(series, size):
+    return TensorDataset(series.unfold(0, size, 1)[:-2], series[size:-1])
+
+
+@wrong("train_step", "ran_twice")
+def _(model, x, y, loss_fn, optimizer):
+    before = loss_fn(model(x), y).item()
+    update(loss_fn(model(x), y), optimizer)
+    return before
+
+
+@wrong("mean_loss", "divided_by_batches")
+def _(model, batches, loss_fn):
+    return sum(loss * rows for loss, rows in batch_losses(model.eval(), batches, loss_fn)) / len(batches)
+
+
+@wrong("mean_loss", "training_mode")
+def _(model, batches, loss_fn):
+    model.training = False
+    losses, sizes = torch.tensor(batch_losses(model, batches, loss_fn)).T
+    return (losses @ sizes / sizes.sum()).item()
+
+
+@wrong("mean_loss")
+def _(model, batches, loss_fn):
+    losses, sizes = torch.tensor(batch_losses(model.eval().requires_grad_(False), batches, loss_fn)).T
+    return (losses @ sizes / sizes.sum()).item()
+
+
+@wrong("snapshot")
+def _(model):
+    return copy.deepcopy(model.eval().state_dict())
+
+
+@wrong("epochs_run", "nan_counted_as_better")
+def _(losses, patience):
+    return replay(losses, patience, lambda loss, best: not (loss is math.nan or loss >= best))
