@@ -193,13 +193,13 @@ for name, model in {"network": make_network(), "line": line}.items():
 
 # %% [markdown]
 # It is trained by Adam at its default rate, with a plateau schedule, for 125 epochs of 20
-# batches: 2,500 steps.
+# batches: 2,500 steps. (`fused=True` does the same update in one operation, which is faster.)
 #
 # **Predict:** the network has some 300 times as many parameters as the line. Which wins?
 
 # %% alt="Training and validation loss on a log scale. Both fall steadily. The training loss stays above the validation loss, and both stay above the dashed line of least squares."
 usual, loss_fn = make_network(), nn.MSELoss()
-optimizer = torch.optim.Adam(usual.parameters(), lr=0.001)
+optimizer = torch.optim.Adam(usual.parameters(), lr=0.001, fused=True)
 scheduler = ReduceLROnPlateau(optimizer, factor=0.5, patience=10)
 batches = TensorBatches(x_train, y_train, batch_size=32, shuffle=True)
 history = fit(usual, batches, [valid], loss_fn, optimizer, epochs=125, scheduler=scheduler)
@@ -369,7 +369,7 @@ def train_briefly(model, train, valid, scale_target=True, decay=0.0):
     batches = TensorBatches(train[0], (train[1] - mean) / std, batch_size=32, shuffle=True)
     valid_batches = [(valid[0], (valid[1] - mean) / std)]
 
-    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01, weight_decay=decay)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01, weight_decay=decay, fused=True)
     options = {"epochs": 25, "patience": 25, "scheduler": CosineAnnealingLR(optimizer, 25)}
     fit(model, batches, valid_batches, loss_fn, optimizer, **options)
     return InTargetUnits(model, mean, std).to(device)
