@@ -35,6 +35,11 @@ class Budget:
     megabytes: float = 1000
 
 
+def budget_of(chapter: str) -> Budget:
+    """Chapters 13 to 15 compile, or start other processes."""
+    return Budget(12, 1500) if chapter[:2] in ("13", "14", "15") else Budget()
+
+
 def _descendants_megabytes() -> float:
     total = 0
     for process in psutil.Process().children(recursive=True):
@@ -80,7 +85,7 @@ def report(costs: dict[str, Cost], unit: Cost) -> bool:
     print("| Chapter | Time ÷ import-only | Peak MB | Budget |\n|---|---:|---:|---|")
     verdicts = []
     for name, cost in costs.items():
-        budget, ratio = Budget(), cost.seconds / unit.seconds
+        budget, ratio = budget_of(name), cost.seconds / unit.seconds
         verdicts.append(ratio <= budget.times_import_only and cost.megabytes < budget.megabytes)
         print(f"| {name} | {ratio:.1f} | {cost.megabytes:.0f} | {'met' if verdicts[-1] else 'MISSED'} |")
     return all(verdicts)
