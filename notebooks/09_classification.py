@@ -905,8 +905,8 @@ lost = predict(toy_blobs, torch.tensor([[30.0, 30.0]])).max()
 assert lost < predict(toy_blobs, toy_train[0]).amax(dim=1).min() - 100
 
 # %% [markdown]
-# **Next:** you have now trained, diagnosed and judged models of both kinds. Run `progress()`
-# to see which exercises are still open, in this chapter and the earlier ones.
+# **Next:** knowing the shape of your data paid off here. [Chapter 10](10_convolutions.ipynb) is
+# about pictures, and about the layers that build in what we know of them.
 
 # %%
 progress("09")
