@@ -11,7 +11,8 @@ import torch
 
 def _show(problem: BaseException) -> None:
     # One line with a fixed start: the notebook tests compare the start, as the wording varies between versions.
-    print(f"As expected, {type(problem).__name__}: {textwrap.shorten(str(problem), 420, placeholder=' ...')}")
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(problem))  # torch puts terminal colours in some messages
+    print(f"As expected, {type(problem).__name__}: {textwrap.shorten(text, 420, placeholder=' ...')}")
 
 
 @contextmanager

@@ -401,6 +401,8 @@ exercise("random_rows").check(random_rows)
 # | [07 The training loop](07_training_loop.ipynb) | How do I train, and know when to stop? |
 # | [08 Regression](08_regression.ipynb) | My model predicts a number badly. How do I mend it? |
 # | [09 Classification](09_classification.ipynb) | My model picks a category. How good is it really? |
+# | [10 Convolutions](10_convolutions.ipynb) | How does a network look at a picture? |
+# | [11 Training craft](11_training_craft.ipynb) | How do I repeat, resume and watch a long run? |
 #
 # ## Recap
 #
