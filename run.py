@@ -6,7 +6,7 @@ usage: python run.py [DIR] [--no-launch]   open the course in JupyterLab (your n
        python run.py test [PYTEST ARGS]    run the tests and every notebook
        python run.py build [--check]       write the generated files, or name the stale ones
        python run.py lint                  run ruff and mypy
-       python run.py bench                 measure each chapter's time and memory
+       python run.py bench [--speed]       measure each chapter's time and memory, and the training loop's speed
 
 Add `--torch-index URL` to any of these to take torch from that package index, for a CPU-only or a GPU build.
 """
@@ -27,6 +27,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 COURSE = ROOT / "requirements.txt"
 TOOLS = ROOT / "tools" / "requirements.txt"
+BENCH = ROOT / "tools" / "bench-requirements.txt"
 OLDEST_PYTHON = (3, 11)
 TOOL_COMMANDS = ("test", "build", "lint", "bench")
 LEARNER_COMMANDS = ("start", "progress")
@@ -74,7 +75,7 @@ def fingerprint(requirements: Path) -> str:
 
 
 def stamp(requirements: Path) -> Path:
-    return VENV / ("installed-course" if requirements == COURSE else "installed-tools")
+    return VENV / {COURSE: "installed-course", TOOLS: "installed-tools", BENCH: "installed-bench"}[requirements]
 
 
 def is_installed(requirements: Path) -> bool:
@@ -139,8 +140,9 @@ def main(arguments: list[str]) -> int:
         return 0
     known = (*TOOL_COMMANDS, *LEARNER_COMMANDS, "install")
     command = arguments.pop(0) if arguments and arguments[0] in known else "start"
+    wanted = [COURSE, TOOLS] if command in TOOL_COMMANDS else [COURSE]
     try:
-        install([COURSE, TOOLS] if command in TOOL_COMMANDS else [COURSE], torch_index)
+        install([*wanted, BENCH] if command == "bench" else wanted, torch_index)
     except (InstallError, OSError) as error:
         sys.exit(f"\n{error}\nYour notebooks are untouched. Run the same command again to retry.")
     except KeyboardInterrupt:

@@ -36,9 +36,9 @@ class Machine:
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     (tmp_path / "tools").mkdir()
-    for name in ("requirements.txt", "tools/requirements.txt", "pyproject.toml"):
+    for name in ("requirements.txt", "tools/requirements.txt", "tools/bench-requirements.txt", "pyproject.toml"):
         (tmp_path / name).write_bytes((run.ROOT / name).read_bytes())
-    for name in ("VENV", "PYTHON", "COURSE", "TOOLS", "ROOT"):
+    for name in ("VENV", "PYTHON", "COURSE", "TOOLS", "BENCH", "ROOT"):
         monkeypatch.setattr(run, name, tmp_path / getattr(run, name).relative_to(run.ROOT))
     fake = Machine()
     monkeypatch.setattr(subprocess, "run", fake)
@@ -52,6 +52,13 @@ def test_the_first_run_installs_and_later_ones_only_what_changed(machine):
     assert machine.steps_of("test", "-x") == ["tools/requirements.txt", "try", ("test", ["-x"])]
     run.COURSE.write_text("torch==9\n", encoding="utf-8")
     assert machine.steps_of("install") == ["requirements.txt", "try"]
+
+
+def test_only_bench_installs_the_frameworks_that_it_measures(machine):
+    assert machine.steps_of("lint") == ["venv", "requirements.txt", "tools/requirements.txt", "try", ("lint", [])]
+    assert machine.steps_of("bench", "--speed") == ["tools/bench-requirements.txt", "try", ("bench", ["--speed"])]
+    assert machine.steps_of("bench") == [("bench", [])]
+    assert machine.steps_of("lint") == [("lint", [])]
 
 
 def test_a_failed_install_says_so_and_the_next_run_goes_on(machine):

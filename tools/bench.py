@@ -1,20 +1,25 @@
-"""Measure each chapter's wall time and peak memory against its budget. docs/performance.md has the method."""
+"""Measure each chapter's wall time and peak memory against its budget, and then the training loop's speed.
+
+docs/performance.md has the method.
+"""
 
 import argparse
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 from nbformat import NotebookNode, v4
 
-from tools import pairs
+from tools import ROOT, pairs
 from tools.build import choose
 
 IMPORT_ONLY = """\
@@ -48,6 +53,16 @@ def _descendants_megabytes() -> float:
     return total / 1e6
 
 
+@contextmanager
+def cold_cache() -> Iterator[dict[str, str]]:
+    """An environment in which nothing has been compiled yet.
+
+    Inductor keeps its precompiled headers in the temporary folder wherever its cache is, so that folder is new too.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        yield os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(Path(folder) / "inductor"), "TMPDIR": folder}
+
+
 def run_once(notebook: NotebookNode) -> Cost:
     """Run all cells in a fresh kernel and an empty folder. The time includes starting the kernel, not stopping it."""
     peak, finished = [0.0], threading.Event()
@@ -56,14 +71,14 @@ def run_once(notebook: NotebookNode) -> Cost:
         while not finished.wait(0.02):
             peak[0] = max(peak[0], _descendants_megabytes())
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, cold_cache() as environment:
         runner, ends = pairs.client(notebook, Path(folder)), []
         runner.on_cell_executed = lambda **_: ends.append(time.perf_counter())
         sampler = threading.Thread(target=sample)
         sampler.start()
         start = time.perf_counter()
         try:
-            runner.execute()
+            runner.execute(env=environment)
         finally:
             finished.set()
             sampler.join()
@@ -91,18 +106,35 @@ def report(costs: dict[str, Cost], unit: Cost) -> bool:
     return all(verdicts)
 
 
+def run_speed() -> bool:
+    """Print the table of tools/speed.py. Returns whether its target is met."""
+    with cold_cache() as environment:
+        return subprocess.call([sys.executable, "-m", "tools.speed"], cwd=ROOT, env=environment) == 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python run.py bench", description=__doc__)
-    parser.add_argument("chapters", nargs="*", metavar="NN", help="default: all")
-    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 21), metavar="N", help="default: 3")
+    parser.add_argument("chapters", nargs="*", metavar="NN", help="only these, and no speed table; default: all")
+    parser.add_argument("--speed", action="store_true", help="only the training loop's speed")
+    parser.add_argument(
+        "--rounds", type=int, default=3, choices=range(1, 21), metavar="N", help="for chapters; default: 3"
+    )
     arguments = parser.parse_args()
+    if arguments.speed:
+        if arguments.chapters:
+            parser.error("--speed measures no chapters")
+        return 0 if run_speed() else 1
     chapters = {source.stem: pairs.read_source(source) for source in choose(parser, arguments.chapters)}
     import_only = v4.new_notebook(cells=[v4.new_code_cell(IMPORT_ONLY)])
     print(f"Python {sys.version.split()[0]}, {os.cpu_count()} cores, {arguments.rounds} rounds.", flush=True)
     run_once(import_only)  # fills the disk cache
     costs = measure({"": import_only, **chapters}, arguments.rounds)
     unit = costs.pop("")
-    return 0 if report(costs, unit) else 1
+    met = report(costs, unit)
+    if not arguments.chapters:
+        print(flush=True)
+        met &= run_speed()
+    return 0 if met else 1
 
 
 if __name__ == "__main__":
