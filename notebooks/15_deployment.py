@@ -586,17 +586,18 @@ def draw_rounding(bits=3):
     ax.step(range(64), (codes * scale)[0], where="mid", color="C1", label="code × scale")
     ax.plot(row[0], ".", color="C0", label="weight")
     ax.set(xlabel="the weights of one row, in rising order", ylabel="value")
-    score = accuracy(predict(rounded, x_valid), y_valid)
-    ax.set_title(f"{bits} bits in every layer: {score:.0%} right (float32: {scores[0]:.0%})")
+    score, error = accuracy(predict(rounded, x_valid), y_valid), largest_error(rounded)
+    ax.set_title(f"{bits} bits in every layer: {score:.0%} right, largest error {error:.3f}")
     ax.legend()
-    assert bits < 3 or score > scores[0] - 0.05
+    assert bits != 3 or (score > scores[0] - 0.05 and error > 0.1)
 
 
 draw_rounding()
 
 # %% [markdown]
-# The model takes even this rough treatment well. Each output adds up many weights, whose rounding
-# errors point both ways and largely cancel. Find out where that stops working.
+# The accuracy survives even this rough treatment. Each output adds up many weights, whose rounding
+# errors point both ways and largely cancel. But accuracy is a blunt measure: some chances have
+# moved a long way. How many bits does it take to keep them all within a few hundredths?
 
 # %% tags=["slider"]
 slider(draw_rounding, bits=[2, 3, 4, 5, 6, 8])
