@@ -392,7 +392,7 @@ for skip in (None, "optimizer", "scheduler", "data order", "random state"):
     print(f"{f'without the {skip}' if skip else 'with everything':<26}identical: {same}")
 
 ends = [checkpoint_of(run)["optimizer"]["state"] for run in (unbroken, resumed[None])]
-torch.testing.assert_close(*ends, rtol=0, atol=0)
+torch.testing.assert_close(*ends, rtol=0, atol=0)  # Adam's averages too, with no tolerance
 assert resumed[None].losses == unbroken.losses
 
 # %% alt="Validation loss over ten epochs. The fully resumed run lies exactly on the unbroken one. The runs that lack one part leave it after epoch 4."
@@ -408,10 +408,10 @@ plt.show()
 
 
 # %% [markdown]
-# None. The two generators change only the luck. The other two change the training itself: without
+# We can do without none of them. The two generators change only the luck. The other two change the training itself: without
 # its state Adam forgets its averages and goes back to the first rate, and the scheduler starts its
-# curve again. Such a run may end better or worse, but it is not the one that you planned, and
-# nothing in its curve would tell you. That is why the exact test is worth having.
+# curve again. Both of those runs go on at higher rates, which here happens to help. But
+# it is not the run that you planned, and nothing in its curve would tell you. That is why the exact test is worth having.
 #
 # Save whatever else your loop draws from, such as `random.getstate()`, or on a GPU
 # `torch.cuda.get_rng_state_all()`. And save between epochs, as a loader cannot be resumed halfway.
@@ -523,8 +523,9 @@ exercise("latest_checkpoint").check(latest_checkpoint)
 # ## A large batch in small pieces
 #
 # Suppose that you want batches of 100 rows, and only 32 fit in memory. Chapter 04 showed that
-# gradients add up, so you can call `backward()` on each piece, and step once at the end. This is
-# **gradient accumulation**. Our pieces have 32, 32, 32 and 4 rows.
+# gradients add up, so you can call `backward()` on each piece, and step once at the end. Each
+# `backward()` frees its piece's graph, which is what takes the memory. This is **gradient
+# accumulation**. Our pieces have 32, 32, 32 and 4 rows.
 #
 # **Predict:** the usual recipe divides each piece's loss by the number of pieces. Does that give
 # the large batch's gradient?
@@ -590,7 +591,7 @@ print("an epoch in pieces ends where an epoch of large batches does")
 # This one is harder. Write `accumulate_epoch(model, pieces, loss_fn, optimizer, every)`. `pieces`
 # is a list of `(x, y)` pairs of any sizes. Take one step for each `every` pieces in turn, and one
 # more for any that are left over. Each step must equal a step on its pieces joined together, but
-# the model may see only one piece at a time. `loss_fn` returns a mean. You need not return
+# call `backward()` on each piece before the model sees the next. `loss_fn` returns a mean. You need not return
 # anything.
 
 # %% tags=["exercise"]
@@ -738,7 +739,7 @@ assert last.histogram_value.max == model[0].weight.max() > first.histogram_value
 
 # %% [markdown]
 # The weights spread out as the layer learns. A histogram that never changes betrays a layer that is
-# frozen or cut off, and one that keeps widening warns you of a rate that is too large.
+# frozen or cut off, and one that widens faster and faster warns you of a rate that is too large.
 #
 # ## Recap
 #

@@ -75,7 +75,9 @@ def _verify_load_training(answer: Any) -> None:
         step(model, optimizer, 3 * torch.randn(5, 3))
     saved = copy.deepcopy({"model": model.state_dict(), "optimizer": optimizer.state_dict()})
     match call(lambda: answer(make_model, saved)).result:
-        case (nn.Module() as loaded, torch.optim.AdamW() as loaded_optimizer):
+        case (nn.Module() as loaded, torch.optim.Optimizer() as loaded_optimizer):
+            if not isinstance(loaded_optimizer, torch.optim.AdamW):
+                raise Wrong("the optimizer should be an `AdamW`.")
             if not matches(loaded.state_dict(), model.state_dict()):
                 raise Wrong("the model does not hold the saved weights.")
             if {p for group in loaded_optimizer.param_groups for p in group["params"]} != set(loaded.parameters()):
@@ -115,6 +117,8 @@ def _verify_latest_checkpoint(answer: Any) -> None:
             made = call(lambda _, folder=folder: answer(folder), files=names, crashes=crashes)
             if made.result != expected:
                 got = made.result.name if isinstance(made.result, Path) else repr(made.result)
+                if expected and got == expected.name:
+                    made.fail(Wrong("the name is right, but the path does not lead into `folder`."))
                 ids = [id for id, name in known.items() if name == got]
                 wrong = Mistake(ids[0]) if ids else Wrong("that is not the `Path` of the latest checkpoint.")
                 made.fail(wrong.showing(expected=expected and expected.name, yours=got))
@@ -131,12 +135,13 @@ def accumulate_epoch(model: nn.Module, pieces: list[Any], loss_fn: Any, optimize
 
 
 def _verify_accumulate_epoch(answer: Any) -> None:
-    def end_of(start: nn.Module, groups: list[Any], loss_fn: Any, share: Callable[..., float]) -> Any:
+    def end_of(start: nn.Module, groups: list[Any], loss_fn: Any, share: Callable[..., float], clear: str = "") -> Any:
         model = copy.deepcopy(start)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
         for group in groups:
-            optimizer.zero_grad()
-            for x, y in group:
+            for position, (x, y) in enumerate(group):
+                if clear == "piece" or (position == 0 and clear != "never"):
+                    optimizer.zero_grad()
                 (loss_fn(model(x), y) * share(len(x), [len(x) for x, _ in group])).backward()
             optimizer.step()
         return model.state_dict()
@@ -151,15 +156,26 @@ def _verify_accumulate_epoch(answer: Any) -> None:
         known = {
             "not_divided": end_of(start, groups, loss_fn, lambda *_: 1),
             "pieces_weigh_alike": end_of(start, groups, loss_fn, lambda _, sizes: 1 / len(sizes)),
+            "step_for_each_piece": end_of(start, [[piece] for piece in pieces], loss_fn, by_rows),
+            "last_piece_only": end_of(start, groups, loss_fn, by_rows, clear="piece"),
+            "never_cleared": end_of(start, groups, loss_fn, by_rows, clear="never"),
             "tail_dropped": end_of(start, [group for group in groups if len(group) == every], loss_fn, by_rows),
         }
         model = copy.deepcopy(start)
-        seen: list[int] = []
-        model.register_forward_pre_hook(lambda _, inputs, seen=seen: seen.append(len(inputs[0])))
+        waiting: list[int] = []  # for each forward pass, the rows whose graph is alive
+        alive: list[int] = []
+
+        def watch(_: object, inputs: Any, output: Any, waiting: list[int] = waiting, alive: list[int] = alive) -> None:
+            if output.requires_grad:
+                alive.append(len(inputs[0]))
+                waiting.append(sum(alive))
+                output.register_hook(lambda _: alive.clear())
+
+        model.register_forward_hook(watch)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
         made = call(answer, model=model, pieces=pieces, loss_fn=loss_fn, optimizer=optimizer, every=every)
         made.inputs = {"rows in each piece": sizes, "every": every}
-        if max(seen, default=0) > max(sizes):
+        if max(waiting, default=0) > max(sizes):
             made.fail(Mistake("pieces_joined"))
         if not matches(end := made.given["model"].state_dict(), end_of(start, groups, loss_fn, by_rows)):
             ids = [id for id, symptom in known.items() if matches(end, symptom)]
@@ -176,7 +192,7 @@ def clip_gradients(parameters: list[torch.Tensor], limit: float) -> float:
 
 
 def _verify_clip_gradients(answer: Any) -> None:
-    small = [torch.tensor([3.0, 0.0]), torch.tensor([[-4.0]])]
+    small = [torch.tensor([3.0, 4.0]), torch.tensor([[-12.0]])]
     cases: list[tuple[list[Any], float]] = [(small, 2.0), (small, 20.0), ([torch.randn(2, 3), None, small[1]], 0.5)]
     for gradients, limit in [*cases, ([torch.zeros(2)], 1.0)]:
         parameters = [torch.ones_like(small[0] if g is None else g, requires_grad=True) for g in gradients]
@@ -190,9 +206,15 @@ def _verify_clip_gradients(answer: Any) -> None:
         made.result = [p.grad for p, gradient in zip(parameters, gradients) if gradient is not None]
         known = {
             "each_by_itself": [gradient * (limit / gradient.norm()).clamp(max=1) for gradient in before],
+            "each_element": [gradient.clamp(-limit, limit) for gradient in before],
+            "unchanged": before,
             "stretched": [gradient * limit / (length or 1) for gradient in before],
         }
-        made.expect([gradient * limit / max(length, limit) for gradient in before], known)
+        expected = [gradient * limit / max(length, limit) for gradient in before]
+        if not matches(made.result, expected):
+            ids = [id for id, symptom in known.items() if matches(made.result, symptom)]
+            wrong = Mistake(ids[0]) if ids else Wrong("the length is right, but not the gradients that it leaves.")
+            made.fail(wrong.showing(expected=expected, yours=made.result))
 
 
 EXERCISES = [
@@ -236,7 +258,7 @@ EXERCISES = [
         verify=_verify_latest_checkpoint,
         section="A crash while saving",
         mistakes={
-            "sorted_as_text": "the names were compared as text, in which 9 comes after 10.",
+            "sorted_as_text": "it put 9 after 10. Do you compare text, or read only one digit of the number?",
             "draft_taken": "that is an unfinished draft, which may be half a file.",
             "none_found": "this folder has no checkpoint, as at the start of every run.",
         },
@@ -254,8 +276,12 @@ EXERCISES = [
             "not_divided": "the steps are too large: they follow the sum of the pieces' means, not the mean.",
             "pieces_weigh_alike": "it is right while the pieces are of one size. Here a small piece counts as much as "
             "a large one.",
+            "step_for_each_piece": "it steps after every piece, so nothing is accumulated.",
+            "last_piece_only": "each step follows only its last piece. When is the gradient cleared?",
+            "never_cleared": "the first step is right, but later ones also follow the earlier groups' gradients.",
             "tail_dropped": "the pieces that are left over at the end never lead to a step.",
-            "pieces_joined": "the model was given several pieces at once, which would not fit in memory.",
+            "pieces_joined": "several pieces went through the model before any `backward()`. Their graphs would "
+            "not fit in memory together.",
         },
         hints=[
             "Cut the list into groups first. What must you know about a group before its first `backward()`?",
@@ -273,6 +299,9 @@ EXERCISES = [
             "lengths_added": "the tensors' lengths were added up. For one long vector, add the squares and then take "
             "the root.",
             "each_by_itself": "each tensor was clipped by itself, which changes the direction of the whole.",
+            "each_element": "each element was clamped by itself, which changes the direction of the whole.",
+            "unchanged": "the length is right, but the gradients are as they were. Do you write into them, or make "
+            "new tensors?",
             "stretched": "a gradient that was within the limit has been stretched up to it.",
             "no_gradient": "one of these parameters has no gradient, as a frozen one would not.",
         },

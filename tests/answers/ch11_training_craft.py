@@ -206,9 +206,37 @@ def _(parameters, limit):
     return length
 
 
-@wrong("clip_gradients")
+@wrong("clip_gradients", "unchanged")
 def _(parameters, limit):
     return length_of(parameters)
 
 
 equivalent("clip_gradients", "if length > limit: -> if length >= limit:", "at the limit the factor is 1")
+
+
+@wrong("accumulate_epoch", "pieces_joined")
+def _(model, pieces, loss_fn, optimizer, every):
+    return sum(loss_fn(model(x), y) for x, y in pieces[:every]).backward()
+
+
+@wrong("accumulate_epoch", "step_for_each_piece")
+def _(model, pieces, loss_fn, optimizer, every):
+    return accumulate(model, pieces, loss_fn, optimizer, 1, by_rows)
+
+
+@wrong("accumulate_epoch", "last_piece_only")
+def _(model, pieces, loss_fn, optimizer, every):
+    return accumulate(model, pieces, loss_fn, optimizer, every, lambda *both: model.zero_grad() or by_rows(*both))
+
+
+@wrong("accumulate_epoch", "never_cleared")
+def _(model, pieces, loss_fn, optimizer, every):
+    optimizer.zero_grad = lambda: None
+    accumulate(model, pieces, loss_fn, optimizer, every, by_rows)
+
+
+@wrong("clip_gradients", "each_element")
+def _(parameters, limit):
+    length = length_of(parameters)
+    torch.nn.utils.clip_grad_value_(parameters, limit)
+    return length
