@@ -193,8 +193,8 @@ exercise("median_seconds").check(median_seconds)
 # ## Where the time goes
 #
 # A stopwatch says how slow. A **profiler** says where: it notes the start and the end of every
-# operation inside its `with` block. `record_function` adds labels of your own. We profile one
-# epoch of the loop as most people write it, with a `DataLoader`.
+# operation inside its `with` block. `record_function` adds labels of your own. The notes take
+# memory, so we profile only five steps of the loop as most people write it, with a `DataLoader`.
 #
 # **Predict:** which takes longest: fetching a batch, forward, backward, or the optimizer's step?
 
@@ -208,7 +208,7 @@ optimizer = torch.optim.Adam(model.parameters(), lr=0.005)
 
 for _ in range(2):  # the first profile is the warm-up
     with quiet(), profile(activities=[ProfilerActivity.CPU], acc_events=True) as profiler:
-        for x_batch, y_batch in loader(shuffle=True):
+        for _, (x_batch, y_batch) in zip(range(5), loader(shuffle=True)):
             with record_function("forward"):
                 loss = cross_entropy(model(x_batch), y_batch)
             with record_function("backward"):
@@ -229,7 +229,7 @@ print(events.table(sort_by="cpu_time_total", row_limit=8, max_name_column_width=
 # A picture is easier to read. The matrix products, `addmm` and `mm`, do nearly all the arithmetic
 # of the forward and backward passes, so we draw them for comparison.
 
-# %% alt="Bars for each part's share of the epoch. Fetching batches, forward, backward and the optimizer each take a large share. The matrix products are a small one."
+# %% alt="Bars for each part's share of the profiled time. Fetching batches, forward, backward and the optimizer each take a large share. The matrix products are a small one."
 parts = {"fetching batches": "enumerate(DataLoader)", "forward": "forward"}
 parts |= {"backward": "backward", "optimizer": "Optimizer.step"}
 parts |= {"matrix products alone": ("aten::addmm", "aten::mm")}
@@ -252,9 +252,9 @@ ax.invert_yaxis()
 
 # %%
 calls = {event.key: event.count for event in events}
-print("matrix products in each step:  ", (calls["aten::addmm"] + calls["aten::mm"]) // 20)
-print("square roots in each step:     ", calls["aten::sqrt"] // 20)
-print("over 100 look-ups in each step:", calls["aten::select"] // 20 > 100)
+print("matrix products in each step:  ", (calls["aten::addmm"] + calls["aten::mm"]) // 5)
+print("square roots in each step:     ", calls["aten::sqrt"] // 5)
+print("over 100 look-ups in each step:", calls["aten::select"] // 5 > 100)
 
 
 # %% [markdown]
@@ -664,7 +664,7 @@ exercise("clipped_update").check(clipped_update)
 # %%
 def print_graph(graph, example_inputs):
     operations = [node.name for node in graph.graph.nodes if node.op.startswith("call")]
-    print("    recorded", len(operations), "operations")
+    print("    recorded a graph; operations:", len(operations))
     return graph.forward
 
 
@@ -872,9 +872,7 @@ if torch.cuda.is_available():
         upcoming = pinned.cuda(non_blocking=True)
     product = a @ a  # in the main stream, while the copy is under way
     main.wait_stream(copier)  # without this, we might read half a copy
-    upcoming.record_stream(
-        main
-    )  # its memory must not be reused until main has finished with it
+    upcoming.record_stream(main)  # do not reuse its memory until main is done
     assert torch.equal(upcoming, a)
 else:
     print("Skipped: this cell needs a GPU.")
@@ -890,7 +888,7 @@ if torch.cuda.is_available():
     before = torch.backends.cudnn.benchmark
     conv = nn.Conv2d(64, 64, kernel_size=3).cuda()
     pictures = torch.randn(32, 64, 56, 56, device="cuda")
-    # PyTorch remembers its choice for a shape, so for a fair test restart and flip this switch.
+    # Choices are remembered, so restart the kernel before you try False here.
     torch.backends.cudnn.benchmark = True
     for name in ("first call", "second call"):
         torch.cuda.synchronize()
@@ -927,9 +925,7 @@ if torch.cuda.is_available():
 
     def report(moment):
         allocated, reserved = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
-        print(
-            f"{moment:<18}{allocated / 1e6:>6.0f} MB allocated{reserved / 1e6:>6.0f} MB reserved"
-        )
+        print(f"{moment}: {allocated / 1e6:.0f} MB allocated, {reserved / 1e6:.0f} MB reserved")
 
     torch.cuda.reset_peak_memory_stats()
     block = torch.zeros(50_000_000, device="cuda")
