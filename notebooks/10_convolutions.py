@@ -216,7 +216,8 @@ show([digits, upright, level])
 
 # %% [markdown]
 # Nine weights do that for the whole picture, however large it is. And because the same nine are
-# used at every place, moving the picture only moves the map.
+# used at every place, moving the picture only moves the map. (`roll` moves a tensor along a
+# dimension, and what falls off one end comes back in at the other.)
 
 # %%
 canvas = nn.functional.pad(digits, (3, 3, 3, 3))  # room to move
@@ -307,7 +308,8 @@ plt.show()
 # Write `pool_blocks(x, size)` from `reshape` and a reduction. `x` is a floating-point tensor of
 # shape `(batch, channels, height, width)`, and `size` divides both the height and the width.
 # Return the largest value of each `size` × `size` block, in a tensor of shape
-# `(batch, channels, height // size, width // size)`. Leave `x` unchanged.
+# `(batch, channels, height // size, width // size)`. Leave `x` unchanged. (As ever, a check sees
+# only results, so the built-in would pass and teach you nothing.)
 
 # %% tags=["exercise"]
 def pool_blocks(x, size):
@@ -346,8 +348,8 @@ exercise("convolve").check(convolve)
 # through the body and look.
 
 # %%
-def make_cnn(classes=10):
-    torch.manual_seed(SEED)
+def make_cnn(classes=10, seed=SEED):
+    torch.manual_seed(seed)
     body = nn.Sequential(
         nn.Conv2d(1, 16, 3, padding=1),
         nn.ReLU(),
@@ -386,7 +388,7 @@ assert cnn_centred > 0.975 and mlp_moved + 0.05 < cnn_moved < 0.85
 # care where a thing is. That is true of its filters. But when the picture moves, the maps move,
 # and the head is an ordinary linear layer with a weight for each place. Pooling only softens that.
 #
-# ## Teaching it that position does not matter
+# ## Teaching it to bear a move
 #
 # What the design does not guarantee, the data can teach. We augment: each time a training picture
 # is used, it is moved by one pixel in a random direction, or left alone. The cell makes all the
@@ -425,10 +427,32 @@ _, mlp_moved = report("MLP, augmented")
 cnn_centred, cnn_moved = report("CNN, augmented")
 assert mlp_moved > 0.85 and cnn_moved > max(mlp_moved, 0.95) and cnn_centred > 0.97
 
-
 # %% [markdown]
 # Both gain a great deal, and the CNN now reads moved digits nearly as well as centred ones. The
 # MLP has to learn every stroke again in each place, while the CNN only has to teach its head.
+#
+# But that move was one of those that we trained on.
+#
+# **Predict:** neither model has ever seen a diagonal move. Which copes?
+
+# %% alt="Accuracy of the two augmented models under nine moves. Both do well on the five that they trained on. In the corners the CNN stays near 0.9, and the MLP falls to about 0.6."
+corners = {}
+_, axes = plt.subplots(1, 2, figsize=(6, 3))
+for ax, name in zip(axes, ["MLP, augmented", "CNN, augmented"]):
+    grid = torch.zeros(3, 3)
+    for down, right in np.ndindex(3, 3):
+        grid[down, right] = accuracy(models[name], moved(x_valid, down - 1, right - 1), y_valid)
+    trained_on = [["orange", "blue", "orange"], ["blue"] * 3, ["orange", "blue", "orange"]]
+    draw_tensor(grid.round(decimals=2), name, colors=trained_on, ax=ax)
+    corners[name] = grid[::2, ::2].mean()
+
+assert corners["CNN, augmented"] > corners["MLP, augmented"] + 0.15
+
+
+# %% [markdown]
+# Each box is the accuracy for a move in that direction, with the centred digits in the middle and
+# the new moves in orange. Here the design pays. The MLP has learned little beyond the five
+# positions that it was shown, while the CNN carries most of its skill over to new ones.
 #
 # ### Exercise: find the bug
 #
@@ -453,14 +477,17 @@ exercise("shift_right").check(shift_right)
 
 # %% tags=["nbval-ignore-output"]
 results = {name: accuracy(model, x_test, y_test) for name, model in models.items()}
+off_centre = {name: accuracy(m, moved(x_test, 0, 1), y_test) for name, m in models.items()}
 for name, a in results.items():
-    print(f"{name:<16}{a:.3f} ± {math.sqrt(a * (1 - a) / len(y_test)):.3f}")
+    error = math.sqrt(a * (1 - a) / len(y_test))
+    print(f"{name:<16}centred {a:.3f} ± {error:.3f}   moved {off_centre[name]:.3f}")
 
+assert max(off_centre, key=off_centre.get) == "CNN, augmented"
 assert results["CNN, augmented"] >= 0.975 and results["CNN, augmented"] > results["linear"]
 
 # %% [markdown]
 # The CNN passes 0.975. But one picture is worth 0.003 here, so its lead over the flat models is
-# only a handful of pictures. Small, centred digits are an easy task. The large difference was on
+# only a handful of pictures. Small, centred digits are an easy task. The large difference is on
 # the moved ones, and it grows with the picture: on a photograph of a million pixels, a single
 # layer of the MLP would need 128 million weights.
 #
@@ -528,8 +555,6 @@ old, old_valid = y_train < 5, y_valid < 5
 old_batches = MovedBatches(TensorBatches(x_train[old], y_train[old], 32, shuffle=True))
 pretrained = train(make_cnn(5), old_batches, (x_valid[old_valid], y_valid[old_valid]), epochs=8)
 
-new_valid = x_valid[~old_valid], y_valid[~old_valid] - 5  # class numbers must start at 0
-
 
 # %% [markdown]
 # For the new task we keep the body, frozen, and put a fresh head on it. We have just five examples
@@ -537,10 +562,9 @@ new_valid = x_valid[~old_valid], y_valid[~old_valid] - 5  # class numbers must s
 
 # %%
 def five_each(draw):
-    rows = torch.cat(
-        [(y_train == digit).nonzero()[5 * draw :, 0][:5] for digit in range(5, 10)]
-    )
-    return x_train[rows], y_train[rows] - 5
+    numbers = torch.arange(len(y_train))
+    rows = torch.cat([numbers[y_train == digit].split(5)[draw] for digit in range(5, 10)])
+    return x_train[rows], y_train[rows] - 5  # class numbers must start at 0
 
 
 def fine_tune(body, examples):
@@ -554,35 +578,44 @@ print("trained:", sum(p.numel() for p in tuned.parameters() if p.requires_grad),
 print("body unchanged:", torch.equal(tuned[0][2].weight, pretrained[0][2].weight))
 
 # %% [markdown]
-# Is that better than training the whole CNN on the 25 pictures, *from scratch*? With so few, much
-# depends on which 25 you get, so we try six different draws.
+# Does the pretraining deserve any credit? We compare with training the whole CNN on the 25
+# pictures, *from scratch*, and with a frozen body that was never trained at all. With so few
+# pictures much depends on which you get, so we try four draws. We score on centred digits, and on
+# digits moved in each of the four directions, although no new example was ever moved.
 #
-# **Predict:** which way wins, and by how much?
+# **Predict:** which of the three wins?
 
-# %% alt="Accuracy on the new digits for six draws of 25 examples. The frozen pretrained body and training from scratch stay close together, near 0.92."
-scores = []
-for examples in map(five_each, range(6)):
-    rivals = fine_tune(pretrained[0], examples), train(make_cnn(5), [examples], examples, 40)
-    scores.append([accuracy(model, *new_valid) for model in rivals])
-scores = torch.tensor(scores)
+# %% alt="Accuracy on the new digits for four draws of 25 examples. On centred digits all three ways are near 0.92. On moved digits the pretrained body is ahead of the other two."
+x_new, y_new = x_valid[~old_valid], y_valid[~old_valid] - 5
+x_around = torch.cat([moved(x_new, *move) for move in MovedBatches.moves[2:]])
+exams = {"centred": (x_new, y_new), "moved": (x_around, y_new.repeat(4))}
+ways = {
+    "pretrained body": lambda few, new: fine_tune(pretrained[0], few),
+    "untrained body": lambda few, new: fine_tune(new[0], few),
+    "from scratch": lambda few, new: train(new, [few], few, epochs=40),
+}
+rivals = [[way(five_each(i), make_cnn(5, SEED + i)) for i in range(4)] for way in ways.values()]
 
-_, ax = plt.subplots(figsize=(6.4, 3))
-ax.vlines(range(6), scores[:, 0], scores[:, 1], color="0.7")
-ax.plot(scores[:, 0], "o", label=f"frozen body: mean {scores[:, 0].mean():.2f}")
-ax.plot(scores[:, 1], "D", label=f"from scratch: mean {scores[:, 1].mean():.2f}")
-ax.set(xlabel="draw of 25 examples", ylabel="accuracy on 5 to 9")
-ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+means = {}
+_, axes = plt.subplots(1, 2, figsize=(8.5, 2.4), sharey=True)
+for ax, (name, exam) in zip(axes, exams.items()):
+    scores = torch.tensor([[accuracy(model, *exam) for model in row] for row in rivals])
+    means[name] = scores.mean(dim=1)  # scores: (way, draw)
+    ax.plot(scores, list(ways), "o", color="C0", alpha=0.6)
+    ax.set(title=f"digits 5 to 9, {name}", xlabel="accuracy", ylim=(2.5, -0.5))
 
-frozen, scratch = scores.mean(dim=0)
-assert frozen > 0.87 and abs(frozen - scratch) < 0.04
+assert means["centred"].min() > 0.87 and means["centred"][0] < means["centred"][1:].max() + 0.03
+assert means["moved"][0] > means["moved"][1:].max() + 0.02
 
 # %% [markdown]
-# Neither, to speak of: the draw matters more than the method. A body that has never seen these
-# digits, with only a new head, reads about nine in ten of them. That matches training from scratch,
-# at a third of the parameters to train, and does not beat it. Our "large task" had fewer than 600
-# pictures, so the body had little to pass on. Bodies pretrained on millions of photographs have far
-# more, and you use them in just this way. With more examples, you would then unfreeze the body and
-# go on at a small rate, using the parameter groups of chapter 06.
+# On centred digits, none. Even random filters let a head read nine in ten, and without that
+# control we would have praised the pretraining for it. On moved digits the pretrained body is
+# ahead. It learned to bear small moves from the digits 0 to 4, and has passed some of that on to
+# digits that it never saw.
+#
+# Our "large task" had fewer than 600 pictures. Bodies pretrained on millions of photographs have
+# far more to pass on, and you use them in just this way. With more examples, you would then unfreeze
+# the body and go on at a small rate, using the parameter groups of chapter 06.
 #
 # ## Recap
 #

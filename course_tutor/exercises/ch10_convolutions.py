@@ -108,8 +108,9 @@ def surest_mistakes(logits: torch.Tensor, y: torch.Tensor, count: int) -> torch.
 
 def _verify_surest_mistakes(answer: Any) -> None:
     small = torch.tensor([[9.0, 0, 0], [0, 3, 0], [0, 6, 0], [0, 0, 1], [5, 4.5, 4]]), torch.tensor([0, 0, 1, 1, 2])
+    one = small[0][:2], small[1][:2]
     many = 2 * torch.randn(30, 4), torch.randint(4, (30,))
-    for (logits, y), count in [(small, 2), (many, 9), (small, 4), ((small[0], small[0].argmax(dim=1)), 3)]:
+    for (logits, y), count in [(small, 2), (many, 9), (small, 4), (one, 2), ((small[0], small[0].argmax(dim=1)), 3)]:
         wrong, sureness = logits.argmax(dim=1) != y, logits.softmax(dim=1).amax(dim=1)
         rows, losses = wrong.nonzero()[:, 0], nn.functional.cross_entropy(logits, y, reduction="none")
         known = {
@@ -180,7 +181,7 @@ EXERCISES = [
         reference=shift_right,
         starter=_faulty_shift_right,
         verify=_verify_shift_right,
-        section="Teaching it that position does not matter",
+        section="Teaching it to bear a move",
         mistakes={
             "wrapped_round": "what leaves at the right comes back in at the left, where there should be zeros.",
             "wrong_end_cleared": "the zeros are at the right. After the move, at which side is the stray ink?",

@@ -195,3 +195,9 @@ equivalent(
     "sureness, answers = logits.softmax(dim=1).max(dim=1) -> sureness, answers = logits.log_softmax(dim=1).max(dim=1)",
     "the log keeps the order",
 )
+
+
+@wrong("surest_mistakes")
+def _(logits, y, count):
+    rows = (logits.argmax(1) != y).nonzero().squeeze()
+    return rows[logits.softmax(1).amax(1)[rows].argsort(descending=True)[:count]]
