@@ -26,10 +26,17 @@ def needs_a_gpu(node):
     return on_cuda or name.endswith((".cuda", ".pin_memory"))
 
 
+def is_guard(test):
+    is_and = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)
+    return any(GUARD.fullmatch(ast.unparse(part)) for part in (test.values if is_and else [test]))
+
+
 def unguarded(node):
     """The calls that need a GPU, and do not lie in the true branch of a test for one."""
-    if isinstance(node, ast.If | ast.IfExp) and GUARD.match(ast.unparse(node.test)):
+    if isinstance(node, ast.If | ast.IfExp) and is_guard(node.test):
         children = node.orelse if isinstance(node, ast.If) else [node.orelse]
+    elif isinstance(node, ast.Constant) and str(node.value).startswith("\n") and "torch" in node.value:
+        children = [ast.parse(node.value)]  # a script for another process
     else:
         children = ast.iter_child_nodes(node)
     return [ast.unparse(node)] * needs_a_gpu(node) + [call for child in children for call in unguarded(child)]
@@ -38,6 +45,7 @@ def unguarded(node):
 @pytest.mark.parametrize("call", ["x.cuda()", "x.to('cuda:1')", "torch.ones(1, device='cuda')", "torch.cuda.Stream()"])
 def test_the_search_finds_an_unguarded_call(call):
     assert not unguarded(ast.parse(f"if torch.cuda.is_available():\n    {call}"))
+    assert unguarded(ast.Constant(f"\nimport torch\n{call}")) == [call]
     assert unguarded(ast.parse(f"if not torch.cuda.is_available():\n    {call}")) == [call]
     assert unguarded(ast.parse(f"if torch.cuda.is_available():\n    pass\nelse:\n    {call}")) == [call]
 

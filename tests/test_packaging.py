@@ -1,5 +1,6 @@
 """The wheel, the set-up cell that installs it, and the lists of dependencies."""
 
+import importlib.metadata
 import importlib.util
 import os
 import shutil
@@ -91,13 +92,31 @@ def test_a_missing_package_is_named_or_on_colab_installed(monkeypatch):
         start_chapter("02")
     assert not commands
     monkeypatch.setitem(sys.modules, "google.colab", object())
-    notebook_setup._provide({"torch": "torch", "sklearn": "scikit-learn"})
+    start_chapter("02")
     assert commands == [[sys.executable, "-m", "pip", "install", "-q", "scikit-learn"]]
+
+
+def test_on_colab_a_chapter_gets_its_own_extras_and_an_old_one_is_upgraded(monkeypatch):
+    commands, version = [], importlib.metadata.version
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: "0.10.0" if name == "torchao" else version(name))
+    monkeypatch.setattr(subprocess, "run", lambda c, **_: commands.append(c) or subprocess.CompletedProcess(c, 0))
+    with pytest.raises(RuntimeError, match='pip install "torchao>=0.18"'):
+        start_chapter("15")
+    monkeypatch.setitem(sys.modules, "google.colab", object())
+    start_chapter("11")
+    start_chapter("15")
+    assert commands == [[sys.executable, "-m", "pip", "install", "-q", "torchao>=0.18"]]
 
 
 def declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return {each.name: each.specifier for each in map(Requirement, project["dependencies"])}
+    extras = [each for name, group in project["optional-dependencies"].items() if name != "dev" for each in group]
+    return {each.name: each.specifier for each in map(Requirement, project["dependencies"] + extras)}
+
+
+def test_the_set_up_cell_asks_for_the_declared_versions():
+    for packages in notebook_setup._CHAPTER_PACKAGES.values():
+        assert all(declared()[name] == f">={oldest}" for name, oldest in packages.items())
 
 
 def test_every_dependency_is_pinned_within_its_bounds():
