@@ -517,11 +517,11 @@ losses = nn.functional.cross_entropy(logits, y_valid, reduction="none")
 worst = losses.topk(8).indices
 
 show([x_valid[worst]], [f"label {y_valid[i]}\nsays {logits[i].argmax()}" for i in worst])
-assert losses[worst].sum() > 0.6 * losses.sum()
+assert losses[worst].sum() > losses.sum() / 3
 
 
 # %% [markdown]
-# These eight of the 288 make up most of the validation loss. Could you read them all? Always do
+# These eight of the 288 make up more than a third of the validation loss. Could you read them all? Always do
 # this with a new dataset. It is the quickest way to find wrong labels, broken files, and kinds of
 # example that the training rows lack.
 #

@@ -146,8 +146,8 @@ plt.show()
 # repeat the measurement, and report the median, which a few wild readings cannot drag along.
 #
 # `Timer`, from `torch.utils.benchmark`, does this for a line of code. Its `blocked_autorange`
-# repeats the line until `min_run_time` seconds have passed. (It uses one thread unless you give
-# `num_threads`, and so does this course.) Try it on the operation at the heart of every layer.
+# repeats the line until `min_run_time` seconds have passed. (It uses one **thread**, meaning one
+# line of work on one core, unless you give `num_threads`. So does this course.) Try it on the operation at the heart of every layer.
 #
 # **Predict:** `float16` has half the bits of `float32`. Does it multiply matrices twice as fast?
 
@@ -206,7 +206,7 @@ def loader(shuffle):
 model = make_network()
 optimizer = torch.optim.Adam(model.parameters(), lr=0.005)
 
-for _ in range(2):  # the first profile is the warm-up
+for _ in range(2):  # the first profile is the warm-up; acc_events only silences a notice
     with quiet(), profile(activities=[ProfilerActivity.CPU], acc_events=True) as profiler:
         for _, (x_batch, y_batch) in zip(range(5), loader(shuffle=True)):
             with record_function("forward"):
@@ -387,7 +387,7 @@ def saved_bytes(model, x, forward=None):
 
     def note(tensor):
         saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
-        return tensor.detach()
+        return tensor.detach()  # what autograd keeps; the lambda below hands it back later
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         (forward or model)(x)
@@ -612,9 +612,7 @@ def make_mixed_step(model, dtype):
             loss = cross_entropy(model(x), y)
         optimizer.zero_grad()
         scaler.scale(loss).backward()
-        scaler.step(
-            optimizer
-        )  # divides the gradients by the scale, and steps if all are finite
+        scaler.step(optimizer)  # unscales the gradients, and steps if all are finite
         scaler.update()  # adjusts the scale
         return loss.detach()
 
@@ -733,8 +731,24 @@ print(next(iter(model.state_dict())), "becomes", next(iter(compiled.state_dict()
 # That leaves the loss, autograd's bookkeeping and the optimizer outside. Our cost is overhead, so we
 # would like the *whole step* in one graph. `backward()` breaks a graph, but chapter 04's `torch.func` offers the
 # gradient as an ordinary function: `functional_call` runs a model with the weights that you hand it,
-# and `grad_and_value(f)` is a function that returns the gradient of `f` along with its result. The
-# update is chapter 06's Adam, where `a.lerp_(b, 0.1)` moves `a` a tenth of the way to `b`.
+# and `grad_and_value(f)` is a function that returns the gradient of `f` along with its result.
+
+# %%
+def loss_with(weights):
+    return cross_entropy(torch.func.functional_call(model, weights, (x,)), y)
+
+
+gradients, loss = torch.func.grad_and_value(loss_with)(dict(model.named_parameters()))
+
+model.zero_grad()
+cross_entropy(model(x), y).backward()
+torch.testing.assert_close(gradients, {name: p.grad for name, p in model.named_parameters()})
+print("the same gradients as backward(), for", len(gradients), "tensors")
+
+
+# %% [markdown]
+# Now the whole step can be one function of tensors. Its update is chapter 06's Adam, where
+# `a.lerp_(b, 0.1)` moves `a` a tenth of the way to `b`.
 
 # %%
 def make_whole_step(model, backend):
@@ -804,7 +818,8 @@ else:
 # ## On a GPU
 #
 # A GPU is a second computer, with its own memory and a queue of jobs. Python only *adds* an operation
-# to the queue, and carries on. We can act that out with a thread as our GPU.
+# to the queue, and carries on. We can act that out with a second thread as our GPU: `submit` hands
+# it a job.
 #
 # **Predict:** the job takes half a second. Is it done when the stopwatch stops?
 
@@ -888,6 +903,7 @@ if torch.cuda.is_available():
     before = torch.backends.cudnn.benchmark
     conv = nn.Conv2d(64, 64, kernel_size=3).cuda()
     pictures = torch.randn(32, 64, 56, 56, device="cuda")
+    conv(pictures[:1])  # another shape, so that loading cuDNN is not timed
     # Choices are remembered, so restart the kernel before you try False here.
     torch.backends.cudnn.benchmark = True
     for name in ("first call", "second call"):

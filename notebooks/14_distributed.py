@@ -240,7 +240,7 @@ launch(START + TALK + END, folder, workers=2)
 # %% [markdown]
 # The collectives did as the picture says. But the 1.0 arrived as about a billion, with no
 # error. A collective moves *bytes*, and sends no word of what they mean. Rank 1 read the bits of
-# a float as an integer, just as `view` does when you give it a dtype.
+# a float as an integer, as you can too: given a dtype in place of a shape, `view` rereads the same bytes.
 
 # %%
 torch.ones(1).view(torch.int32).item()
@@ -265,7 +265,8 @@ with expect_error(WorkerError, match="rank 1 .*IndexError"):
     launch(START + CRASH + END, folder)
 
 # %% [markdown]
-# `torchrun` noticed, and stopped the rest. In a terminal you would often see a traceback from
+# The line number counts from the top of `START`. `torchrun` noticed, and stopped the rest.
+# In a terminal you would often see a traceback from
 # rank 0 as well, about a closed connection. That one is only a consequence: look for the worker
 # whose error is *not* about the others. `launch` picks it out for you, and if you take away
 # `expect_error`, you get every worker's full traceback too.
@@ -361,7 +362,7 @@ exercise("rows_for_rank").check(rows_for_rank)
 #
 # `shuffled_share(count, rank, world_size, epoch)` should return this rank's rows as a list.
 # `count` is a multiple of `world_size`. The shares must be equally long, hold every row exactly
-# once between them, change from epoch to epoch, and be the same whenever the arguments are. With
+# once between them, get other rows from epoch to epoch, and be the same whenever the arguments are. With
 # this version training runs and the loss falls, yet in each epoch many rows are never seen.
 # Mend it.
 
@@ -763,7 +764,8 @@ else:
 # <details><summary>Answer</summary>
 #
 # No. Batch norm makes rows depend on each other, and each worker normalises by its own share's
-# statistics. On GPUs, `nn.SyncBatchNorm` pools them. Layer norm works row by row, and is safe.
+# statistics. On GPUs, `nn.SyncBatchNorm` pools them. Its cousin `nn.LayerNorm` standardises
+# each row by itself, and is safe.
 #
 # </details>
 #
@@ -792,7 +794,7 @@ else:
 assert len(DataLoader(dataset, 32, sampler=DistributedSampler(dataset, 4, 0))) == 11
 
 for norm, matches in [(nn.BatchNorm1d(32), False), (nn.LayerNorm(32), True)]:
-    normed = fresh_model().insert(1, norm)
+    normed = fresh_model().insert(1, norm)  # after the first layer
     halves = [gradient(normed, *share) for share in zip(x_batch.chunk(2), y_batch.chunk(2))]
     together = gradient(normed, x_batch, y_batch)
     assert torch.allclose(sum(halves) / 2, together, atol=1e-5) == matches

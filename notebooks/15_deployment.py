@@ -183,7 +183,8 @@ for training in (True, False):
 # No: only `eval()`, which is `train(False)`, turns dropout off. You need both.
 #
 # Before changing anything else, we keep the reader's answers. Every later version will be measured
-# against them, by the largest gap between any two chances.
+# against them, by the largest gap between any two chances. (A line that starts with `@` wraps the
+# function under it. This one runs its whole body as if inside the `with` block.)
 
 # %%
 reader.eval()
@@ -365,7 +366,8 @@ else:
 # Some scanners deliver negatives, with 255 for paper. `undo_negatives(scans)` takes `uint8` scans
 # of shape `(batch, height, width)`. It should turn each pixel `p` into `255 - p` in those scans
 # whose mean is above 128, and return the batch as a new `uint8` tensor. It exports well, and
-# passed every test with a single scan. In the machine it fails now and then. Mend it.
+# passed every test with a single scan. In the machine it fails now and then. Mend it so that it
+# can still be exported.
 
 # %% tags=["exercise"]
 def undo_negatives(scans):
@@ -494,14 +496,14 @@ compare_with_eager("from_onnx.npz")
 #
 # ### Exercise: a gate before release
 #
-# Write `safe_to_ship(expected, actual, tolerance)`. `expected` holds the old model's outputs, of
-# shape `(rows, classes)`, all finite. `actual` holds the new model's. Return the Python `bool`
+# Write `safe_to_ship(old, new, tolerance)`. `old` holds the old model's outputs, of
+# shape `(rows, classes)`, all finite. `new` holds the new model's. Return the Python `bool`
 # `True` if the shapes are equal, every number is within `tolerance` of its counterpart (exactly
 # that far is allowed), and every row picks the same class as before. Otherwise return `False`,
 # also when the new model gives a `nan`.
 
 # %% tags=["exercise"]
-def safe_to_ship(expected, actual, tolerance):
+def safe_to_ship(old, new, tolerance):
     raise NotImplementedError  # replace this line with your answer
 
 
@@ -664,9 +666,10 @@ exercise("quantize_groups").check(quantize_groups)
 # ### Exercise: two codes to a byte
 #
 # Those codes still take a byte each, so nothing is saved yet. Write `pack_codes(codes)`, for an
-# `int8` matrix with values from -7 to 7. Add 8 to each code, so that none is negative. Then each
-# pair of neighbours in a row, `a, b`, becomes the one byte `16 * a + b`. If a row's length is odd,
-# first give it one more code, 0. Return a `uint8` matrix, and leave `codes` unchanged. For
+# `int8` matrix with values from -7 to 7. If a row's length is odd, give it one more code, 0.
+# Add 8 to each code, so that none is negative. Then each
+# pair of neighbours in a row, `a, b`, becomes the one byte `16 * a + b`.
+# Return a `uint8` matrix, and leave `codes` unchanged. For
 # example, `[[7, -7, 1]]` gives `[[241, 152]]`.
 
 # %% tags=["exercise"]
@@ -820,15 +823,16 @@ _, axes = plt.subplots(1, 3, figsize=(9.5, 3), sharey=True)
 for ax, column in zip(axes, ["file, kB", "ms for 1", "ms for 360"]):
     ax.barh(table.index, table[column], color=["C0", "C0", "C0", "C1", "C2", "C2", "C2"])
     ax.axvline(table[column].iloc[0], color="black", linestyle="--", linewidth=1)
-    ax.set_xlabel(column)
+    ax.set(xlabel=column, xscale="log" if "ms" in column else "linear")
 axes[0].invert_yaxis()
 
 # %% [markdown]
 # "Error" is the largest gap in any chance, and "changed" counts the scans, out of 360, that are
 # now read as another digit. Size and error behave as promised on any machine. The times belong to
-# yours, and the dashed line marks the eager model. Look for three things.
+# yours, on a logarithmic axis, and the dashed line marks the eager model.
+# Look for three things.
 #
-# - **Smaller can be slower.** Two of the `int8` versions do the same float multiplication as
+# - **Smaller can be slower**, above all for one scan. Two of the `int8` versions do the same float multiplication as
 #   before, after the extra work of unpacking, and the third has to round every input. Fewer bytes
 #   win when fetching the weights is the slow part, as in a model of many gigabytes, and when the
 #   extra work is compiled into the multiplication.

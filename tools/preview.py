@@ -20,10 +20,10 @@ def main() -> None:
             print(f"{cell.source}\n")
         elif "setup" not in pairs.tags(cell):
             print(f"```python {' '.join(pairs.tags(cell))}\n{cell.source}\n```")
-            for output in cell.outputs:
+            for position, output in enumerate(cell.outputs):
                 data = output.get("data", {})
                 if "image/png" in data:
-                    path = arguments.folder / f"{source.stem[:2]}_{cell.execution_count:02}.png"
+                    path = arguments.folder / f"{source.stem[:2]}_{cell.execution_count:02}_{position}.png"
                     path.write_bytes(base64.b64decode(data["image/png"]))
                     print(f"[figure: {path}]")
                 else:

@@ -77,6 +77,8 @@ def _verify_training_bytes(answer: Any) -> None:
         numbers = sum(p.numel() * (4 if p.requires_grad else 1) for p in parameters)
         size = sum(p.nbytes for p in parameters)
         known = {"frozen_counted": 4 * size, "four_bytes_each": 4 * numbers, "parameters_only": size}
+        trainable = sum(p.nbytes for p in parameters if p.requires_grad)
+        known |= {"three_copies": size + 2 * trainable, "frozen_left_out": 4 * trainable}
         made.expect(training_bytes(model), known)
 
 
@@ -102,7 +104,8 @@ def _verify_run_in_stretches(answer: Any) -> None:
         runs.clear()
         call(lambda result=made.result: result.sum().backward())
         if not matches([p.grad for p in blocks.parameters()], gradients):
-            made.fail(Wrong("the result is right, but the gradients are not those of `blocks(x)`."))
+            text = "the result is right, but not the gradients. Does a `lambda` read the loop's variable only later?"
+            made.fail(Wrong(text))
         # The backward pass redoes the stretches last to first, so the order of the runs shows where the cuts are.
         redone = [index for start in reversed(range(0, depth, length)) for index in range(depth)[start:][:length]]
         if runs != redone:
@@ -199,6 +202,8 @@ EXERCISES = [
         section="Where the memory goes",
         mistakes={
             "frozen_counted": "a frozen parameter is counted four times too. Does it get a gradient?",
+            "three_copies": "one copy is missing. Count the parameter, its gradient and both averages.",
+            "frozen_left_out": "the frozen parameters are left out. They need no gradient, but they do need room.",
             "four_bytes_each": "every number is counted as 4 bytes, which holds only for `float32`.",
             "parameters_only": "that is only the bytes of the parameters, or else a count of numbers and not of bytes.",
         },

@@ -81,7 +81,7 @@ def _one_share(answer: Any, count: int, rank: int, world_size: int, epoch: int) 
 
 
 def _verify_shuffled_share(answer: Any) -> None:
-    for count, world_size in [(12, 2), (30, 3), (20, 1), (40, 5)]:
+    for count, world_size in [(20, 2), (30, 3), (20, 1), (40, 5)]:
         deals = []
         for epoch in range(4):
             shares = [_one_share(answer, count, rank, world_size, epoch) for rank in range(world_size)]
@@ -89,9 +89,10 @@ def _verify_shuffled_share(answer: Any) -> None:
             shown = {"count": count, "epoch": epoch, "shares": shares}
             if missing := [row for row in range(count) if row not in seen]:
                 raise Mistake("rows_missed", missing=missing).showing(**shown)
-            if shares in deals:
+            deal = [sorted(share) for share in shares] if world_size > 1 else shares
+            if deal in deals:
                 raise Mistake("same_every_epoch").showing(**shown)
-            deals.append(shares)
+            deals.append(deal)
 
 
 def unwrap_keys(state: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -106,6 +107,7 @@ def _verify_unwrap_keys(answer: Any) -> None:
         ["module.encoder.weight", "module.downsample.bias"],
         ["module.module.weight", "module.head.module.bias"],
         ["0.weight", "0.bias"],
+        ["head.module.weight", "head.module.bias"],
         ["module.weight", "head.weight"],
         ["module_a.weight", "module.weight"],
     ]

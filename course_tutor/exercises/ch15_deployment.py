@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from course_tutor.checking import Mistake, Wrong, call, matches
 from course_tutor.engine import Exercise
@@ -81,6 +82,15 @@ def _faulty_undo_negatives(scans: torch.Tensor) -> torch.Tensor:
     return torch.where(is_negative, 255 - scans, scans)
 
 
+class _NoValuesInPython(TorchFunctionMode):
+    """Refuses what export cannot record, without the seconds that exporting takes."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ in ("__bool__", "numpy"):
+            raise RuntimeError("Python asked for a value that export would not have.")
+        return func(*args, **(kwargs or {}))
+
+
 def _verify_undo_negatives(answer: Any) -> None:
     cases = [
         torch.tensor([[[0, 200, 10], [0, 250, 200]], [[255, 55, 245], [255, 5, 55]]]),
@@ -95,13 +105,15 @@ def _verify_undo_negatives(answer: Any) -> None:
             known[id] = torch.where(scans.float().mean(dim, keepdim=True) > 128, 255 - scans, scans)
         made.expect(undo_negatives(scans), known)
         made.expect_inputs_unchanged()
+    with _NoValuesInPython():
+        call(lambda: answer(scans), crashes={"cannot_be_exported": "export would not have"})
 
 
-def safe_to_ship(expected: torch.Tensor, actual: torch.Tensor, tolerance: float) -> bool:
-    if actual.shape != expected.shape:
+def safe_to_ship(old: torch.Tensor, new: torch.Tensor, tolerance: float) -> bool:
+    if new.shape != old.shape:
         return False
-    close = ((actual - expected).abs() <= tolerance).all()
-    same_class = (actual.argmax(dim=1) == expected.argmax(dim=1)).all()
+    close = ((new - old).abs() <= tolerance).all()
+    same_class = (new.argmax(dim=1) == old.argmax(dim=1)).all()
     return bool(close and same_class)
 
 
@@ -123,13 +135,14 @@ def _verify_safe_to_ship(answer: Any) -> None:
         (old, changed(1, 2, 0.5), 0.125, "gap_missed"),
         (old, changed(0, 1, 0.53125), 0.125, "class_changed"),
         (old, changed(1, 2, math.nan), 0.125, "nan_passed"),  # argmax picks the nan, so the class is the same
+        (old + 4096, changed(1, 0, 0.15625) + 4096, 0.0, "relative_tolerance"),
         (old[[0, 0]], old[:1], 0.125, "shapes_differ"),
         (old, old[:, :2], 0.125, "shapes_differ"),
     ]
-    for expected, actual, tolerance, id in cases:
+    for before, after, tolerance, id in cases:
         crashes = {"shapes_differ": "must match the size"}
-        made = call(answer, expected=expected, actual=actual, tolerance=tolerance, crashes=crashes)
-        made.expect(safe_to_ship(expected, actual, tolerance), {id: True} if id else {})
+        made = call(answer, old=before, new=after, tolerance=tolerance, crashes=crashes)
+        made.expect(safe_to_ship(before, after, tolerance), {id: True} if id else {})
 
 
 def quantize_groups(weight: torch.Tensor, size: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -155,7 +168,7 @@ def _verify_quantize_groups(answer: Any) -> None:
         if isinstance(made.result, tuple | list) and len(made.result) == 2:
             theirs = made.result[1]
             if not matches(theirs, scales, atol=0):
-                if matches(theirs, groups.abs().amax(dim=2) / 7, atol=0):
+                if matches(theirs, groups.abs().amax(dim=2) / 7, atol=1e-7):
                     made.fail(Mistake("zero_scale").showing(scales=theirs))
                 if matches(theirs, groups.amax(dim=2) / 7, atol=0):
                     made.fail(Mistake("sign_ignored").showing(expected=scales, yours=theirs))
@@ -229,6 +242,8 @@ EXERCISES = [
         section="Recording the computation",
         mistakes={
             "whole_batch": "all the scans of a batch are treated alike, so a scan's result depends on its neighbours.",
+            "cannot_be_exported": "the result is right, but Python makes a decision from the values, so it cannot be "
+            "exported.",
             "by_rows": "it decides for each row of pixels, and should decide for each whole scan.",
             "by_columns": "it decides for each column of pixels, and should decide for each whole scan.",
             "not_lined_up": "the decisions do not line up with the scans. Which shape broadcasts against "
@@ -247,6 +262,8 @@ EXERCISES = [
         section="Without PyTorch",
         mistakes={
             "gap_missed": "it accepts a number that is too far off. Does it look at every gap, in both directions?",
+            "relative_tolerance": "it accepts too large a gap between large numbers. `allclose` adds a relative "
+            "tolerance, `rtol`, unless you set that to 0.",
             "class_changed": "it accepts a row that now picks another class. A small gap can decide a close race.",
             "nan_passed": "it accepts a `nan`. What does any comparison with `nan` give?",
             "shapes_differ": "outputs of another shape should give `False`. Subtracting them broadcasts, or raises an "
@@ -267,7 +284,7 @@ EXERCISES = [
             "truncated": "the scales are right, but some codes are one step too near zero. What does a cast to an "
             "integer dtype do with 2.9?",
             "sign_ignored": "a scale follows its group's largest value, but a negative weight can be further from 0.",
-            "zero_scale": "a group of zeros has the scale 0, so its codes come from 0 / 0.",
+            "zero_scale": "a group of zeros has a scale of 0, or next to it. The statement asks for 1.",
         },
         hints=[
             "Give the groups a dimension of their own, and the rest is like `quantize`.",

@@ -111,11 +111,6 @@ def _(model):
     return sum(p.nbytes for p in model.parameters())
 
 
-@wrong("training_bytes")
-def _(model):
-    return sum(4 * p.nbytes for p in model.parameters() if p.requires_grad)
-
-
 @right("run_in_stretches")
 def _(blocks, x, length):
     while len(blocks):
@@ -203,3 +198,13 @@ def _(model, loss, optimizer, scaler, max_norm):
     loss.backward()
     nn.utils.clip_grad_norm_(model.parameters(), max_norm)
     optimizer.step()
+
+
+@wrong("training_bytes", "three_copies")
+def _(model):
+    return sum(3 * p.nbytes for p in model.parameters())
+
+
+@wrong("training_bytes", "frozen_left_out")
+def _(model):
+    return sum(4 * p.nbytes for p in model.parameters() if p.requires_grad)

@@ -235,3 +235,15 @@ equivalent("combine_gradients", f"{_totals('gradients, rows')} -> {_totals('rows
 
 _loads = "loads = [max(sum(sizes[{}]), sum(sizes[{}])) for cut in range(1, len(sizes))]".format
 equivalent("best_cut", f"{_loads(':cut', 'cut:')} -> {_loads('cut:', ':cut')}", "`max` ignores the order")
+
+
+@wrong("shuffled_share", "same_every_epoch")
+def _(count, rank, world_size, epoch):
+    order = torch.randperm(count // world_size, generator=torch.Generator().manual_seed(epoch))
+    return torch.arange(count)[rank::world_size][order].tolist()
+
+
+@wrong("unwrap_keys", "removed_everywhere")
+def _(state):
+    wrapped = all("module." in key for key in state)
+    return {key.replace("module.", "", 1) if wrapped else key: tensor for key, tensor in state.items()}

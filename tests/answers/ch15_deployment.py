@@ -139,6 +139,11 @@ def _(scans):
 
 @right("undo_negatives")
 def _(scans):
+    return scans ^ (255 * (scans.sum((1, 2), keepdim=True) > 128 * scans[0].numel())).byte()
+
+
+@wrong("undo_negatives", "cannot_be_exported")
+def _(scans):
     return torch.stack([~scan if scan.sum() > 128 * scan.numel() else scan for scan in scans])
 
 
@@ -246,7 +251,7 @@ def _(weight, size):
     return in_groups(weight, size, for_zero=0)
 
 
-@wrong("quantize_groups")
+@wrong("quantize_groups", "zero_scale")
 def _(weight, size):
     return in_groups(weight, size, for_zero=1e-12)
 
@@ -287,3 +292,8 @@ def _(codes):
 @wrong("pack_codes")
 def _(codes):
     return in_pairs(codes, dtype=torch.int64)
+
+
+@wrong("safe_to_ship", "relative_tolerance")
+def _(old, new, tolerance):
+    return old.shape == new.shape and old.allclose(new, atol=tolerance) and old.argmax(1).equal(new.argmax(1))
