@@ -59,8 +59,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -70,21 +68,9 @@ from course_utils import expect_error, slider
 from course_utils.training import TensorBatches, run_epoch
 
 # %% [markdown]
-# Our data is the handwritten digits of E. Alpaydin and C. Kaynak again. Files go to a temporary
-# folder, which is removed when the kernel ends.
+# This chapter writes many files. They go to a temporary folder, which is removed when the kernel ends.
 
 # %%
-pixels, labels = load_digits(return_X_y=True)
-x, y = torch.tensor(pixels, dtype=torch.float32) / 16, torch.tensor(labels)
-train_rows, valid_rows = train_test_split(range(len(x)), train_size=600, random_state=0)
-x_train, y_train, valid = x[train_rows], y[train_rows], [(x[valid_rows], y[valid_rows])]
-loss_fn = nn.CrossEntropyLoss()
-
-
-def make_model():
-    return nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Dropout(0.2), nn.Linear(32, 10))
-
-
 scratch = tempfile.TemporaryDirectory()
 atexit.register(scratch.cleanup)
 folder = Path(scratch.name)
@@ -243,7 +229,7 @@ if torch.cuda.is_available():
         for _ in range(2):
             torch.manual_seed(0)
             layer = nn.Conv2d(1, 8, 3).to("cuda")
-            layer(x_train.view(-1, 1, 8, 8).to("cuda")).square().mean().backward()
+            layer(torch.rand(600, 1, 8, 8).to("cuda")).square().mean().backward()
             gradients.append(layer.weight.grad)
     assert torch.equal(*gradients)
     print("The two gradients are identical.")
@@ -253,6 +239,25 @@ else:
 # %% [markdown]
 # ## A model in a file
 #
+# From here on we need something to train. Our data is the handwritten digits of E. Alpaydin and
+# C. Kaynak again, with a small network.
+
+# %%
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+pixels, labels = load_digits(return_X_y=True)
+x, y = torch.tensor(pixels, dtype=torch.float32) / 16, torch.tensor(labels)
+train_rows, valid_rows = train_test_split(range(len(x)), train_size=600, random_state=0)
+x_train, y_train, valid = x[train_rows], y[train_rows], [(x[valid_rows], y[valid_rows])]
+loss_fn = nn.CrossEntropyLoss()
+
+
+def make_model():
+    return nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Dropout(0.2), nn.Linear(32, 10))
+
+
+# %% [markdown]
 # `torch.save` writes almost any Python object, and `torch.load` reads it back. So why not save the
 # model itself?
 
