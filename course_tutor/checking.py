@@ -132,6 +132,20 @@ def matches(actual: Any, expected: Any, rtol: float = 1e-4, atol: float = 1e-5) 
     return difference(actual, expected, rtol, atol) is None
 
 
+def form_difference(actual: Any, like: torch.Tensor) -> Wrong | None:
+    """How `actual` differs from `like` in kind, shape or dtype, whatever its values."""
+    return difference(torch.zeros_like(actual) if isinstance(actual, torch.Tensor) else actual, torch.zeros_like(like))
+
+
+def diagnose(actual: Any, known: Mapping[str, Any], otherwise: Wrong, rtol: float = 1e-4, atol: float = 1e-5) -> Wrong:
+    """The first mistake in `known` whose symptom `actual` shows."""
+    return next((Mistake(id) for id, symptom in known.items() if matches(actual, symptom, rtol, atol)), otherwise)
+
+
+def trainable(model: torch.nn.Module) -> list[str]:
+    return [name for name, parameter in model.named_parameters() if parameter.requires_grad]
+
+
 def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
     return a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()
 
@@ -156,8 +170,9 @@ class Call:
         """The result must be `expected`. `known` maps a mistake's id to the result which that mistake gives."""
         wrong = difference(self.result, expected, rtol, atol)
         if wrong:
-            ids = [id for id, symptom in (known or {}).items() if matches(self.result, symptom, rtol, atol)]
-            self.fail((Mistake(ids[0]) if ids else wrong).showing(expected=expected, yours=self.result))
+            self.fail(
+                diagnose(self.result, known or {}, wrong, rtol, atol).showing(expected=expected, yours=self.result)
+            )
 
     def expect_inputs_unchanged(self, mistake: str | None = None) -> None:
         """The answer must not have written to the tensors and arrays that it was given."""

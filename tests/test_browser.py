@@ -3,17 +3,16 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import time
 from contextlib import contextmanager
 
 import nbformat
-import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from course_tutor import records
+from tests.servers import running
 from tools import NOTEBOOKS
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -43,21 +42,12 @@ def jupyter_lab(home, *arguments):
     )
     folders = {name: str(home) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_PATH", "IPYTHONDIR")}
     log = home / "log"
-    with log.open("wb") as output:
-        process = psutil.Popen(
-            [sys.executable, *arguments], env={**os.environ, **folders}, stdout=output, stderr=subprocess.STDOUT
-        )
-    try:
+    with running([sys.executable, *arguments], log, env={**os.environ, **folders}) as process:
         deadline = time.monotonic() + PATIENCE / 1000
         while not (found := re.search(rb"(http://127.0.0.1:[1-9]\d*)/lab\?token=(\w+)\s", log.read_bytes())):
             assert process.poll() is None and time.monotonic() < deadline, log.read_bytes()
             time.sleep(0.2)
         yield found[1].decode(), found[2].decode()
-    finally:
-        family = [process, *process.children(recursive=True)] if process.poll() is None else []
-        for member in family:
-            member.kill()
-        psutil.wait_procs(family, timeout=10)
 
 
 @pytest.fixture

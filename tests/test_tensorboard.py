@@ -3,15 +3,14 @@
 import json
 import re
 import shutil
-import subprocess
 import sys
 import time
 import urllib.request
 from pathlib import Path
 
-import psutil
 from torch.utils.tensorboard import SummaryWriter
 
+from tests.servers import running
 from tools import NOTEBOOKS
 
 
@@ -24,21 +23,14 @@ def test_the_command_serves_the_folder_that_the_chapter_writes(tmp_path):
 
     command = [shutil.which(program, path=Path(sys.executable).parent), *arguments.split(), "--host=127.0.0.1"]
     output, opener = tmp_path / "output", urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with output.open("wb") as file:
-        server = psutil.Popen([*command, "--port=0"], cwd=tmp_path, stdout=file, stderr=subprocess.STDOUT)
 
     def get(path):
         address = re.search(rb"http://127.0.0.1:\d+/", output.read_bytes())
         return address and json.load(opener.open(f"{address[0].decode()}data/plugin/scalars/{path}", timeout=30))
 
-    try:
+    with running([*command, "--port=0"], output, cwd=tmp_path) as server:
         deadline = time.monotonic() + 120
         while not get("tags"):
             assert server.poll() is None and time.monotonic() < deadline, output.read_bytes()
             time.sleep(0.3)
         assert [point[1:] for point in get("scalars?run=run&tag=loss")] == [[7, 0.25]]
-    finally:
-        family = [server, *server.children(recursive=True)] if server.poll() is None else []
-        for member in family:
-            member.kill()
-        psutil.wait_procs(family, timeout=10)

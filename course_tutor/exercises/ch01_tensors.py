@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from course_tutor.checking import Call, Mistake, Wrong, call, difference
+from course_tutor.checking import Call, Mistake, Wrong, call, form_difference
 from course_tutor.engine import Exercise
 
 _DOES_NOT_BROADCAST = "must match the size"
@@ -37,8 +37,7 @@ def _order_of(made: Call) -> tuple[int, ...]:
         made.fail(Wrong("it should return two tensors: `return shuffled_x, shuffled_y`.").showing(yours=made.result))
     orders = []
     for (name, original), shuffled in zip(made.inputs.items(), made.result):
-        blank = torch.zeros_like(shuffled) if isinstance(shuffled, torch.Tensor) else shuffled
-        if wrong := difference(blank, torch.zeros_like(original)):
+        if wrong := form_difference(shuffled, original):
             made.fail(wrong.showing(**{f"your shuffled {name}": shuffled}))
         rows = original.tolist()
         if any(row not in rows for row in shuffled.tolist()):

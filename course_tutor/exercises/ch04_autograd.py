@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from course_tutor.checking import Call, Mistake, Wrong, call, matches, shares_memory
+from course_tutor.checking import Call, Mistake, Wrong, call, diagnose, matches, shares_memory
 from course_tutor.engine import Exercise
 
 Formula = Callable[..., torch.Tensor]
@@ -43,8 +43,7 @@ def _backward(made: Call, crashes: Mapping[str, str] | None = None) -> Call:
 
 def _expect_gradients(back: Call, expected: list[torch.Tensor], known: Mapping[str, list[torch.Tensor]]) -> None:
     if not matches(back.result, expected):
-        ids = [id for id, symptom in known.items() if matches(back.result, symptom)]
-        wrong = Mistake(ids[0]) if ids else Wrong("the values are right, but the gradient is not.")
+        wrong = diagnose(back.result, known, Wrong("the values are right, but the gradient is not."))
         back.fail(wrong.showing(**{"expected gradient": expected, "your gradient": back.result}))
 
 

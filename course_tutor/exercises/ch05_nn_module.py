@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from course_tutor.checking import Call, Mistake, Wrong, call, matches, shares_memory
+from course_tutor.checking import Call, Mistake, Wrong, call, diagnose, matches, shares_memory, trainable
 from course_tutor.engine import Exercise
 
 _NO_SUPER_INIT = {"super_init_missing": r"before Module\.__init__|no attribute '_(modules|parameters|buffers)'"}
@@ -294,10 +294,6 @@ def head_only_copy(model: nn.Sequential) -> nn.Sequential:
     return copied
 
 
-def _trainable(model: nn.Module) -> list[str]:
-    return [name for name, parameter in model.named_parameters() if parameter.requires_grad]
-
-
 def _verify_head_only_copy(answer: Any) -> None:
     normed = nn.Sequential(nn.Linear(2, 4, bias=False), nn.BatchNorm1d(4), nn.ReLU(), nn.Dropout(), nn.Linear(4, 3))
     normed(torch.randn(5, 2))  # moves the running statistics
@@ -316,16 +312,16 @@ def _verify_head_only_copy(answer: Any) -> None:
             originals = {tensor.data_ptr() for tensor in given.state_dict().values()}
             if any(tensor.data_ptr() in originals for tensor in copied.state_dict().values()):
                 made.fail(Mistake("not_independent"))
-            if _trainable(given) != _trainable(model) or not matches(given.state_dict(), model.state_dict(), 0, 0):
+            if trainable(given) != trainable(model) or not matches(given.state_dict(), model.state_dict(), 0, 0):
                 made.fail(Mistake("original_changed"))
             if repr(copied) != repr(model) or not matches(copied.state_dict(), model.state_dict(), 0, 0):
                 made.fail(Wrong("the copy should have the same layers as `model`, and the same numbers in them."))
-            expected, got = [f"{head}.{name}" for name, _ in model[head].named_parameters()], _trainable(copied)
+            expected, got = [f"{head}.{name}" for name, _ in model[head].named_parameters()], trainable(copied)
             if got != expected:
                 if set(expected) - set(got):
                     mistake = "head_frozen"
                 else:
-                    mistake = "nothing_frozen" if got == _trainable(model) else "others_trainable"
+                    mistake = "nothing_frozen" if got == trainable(model) else "others_trainable"
                 made.fail(Mistake(mistake).showing(**{"should be trainable": expected, "trainable": got}))
         except Wrong as wrong:
             wrong.showing(model=repr(model))
@@ -355,8 +351,7 @@ def _expect_running_mean(module: nn.Module, expected: torch.Tensor, known: dict[
     if held.requires_grad:
         raise Mistake("buffer_in_graph")
     if not matches(held, expected):
-        ids = [id for id, symptom in known.items() if matches(held, symptom)]
-        wrong = Mistake(ids[0]) if ids else Wrong("`running_mean` does not have the expected shape and values.")
+        wrong = diagnose(held, known, Wrong("`running_mean` does not have the expected shape and values."))
         raise wrong.showing(**{"expected running_mean": expected, "your running_mean": held.clone()})
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
-from course_tutor.checking import Call, Mistake, Wrong, call, matches
+from course_tutor.checking import Call, Mistake, Wrong, call, diagnose, matches, trainable
 from course_tutor.engine import Exercise
 
 LossFn = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -19,10 +19,6 @@ LossFn = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 def _network(outputs: int, dropout: float = 0) -> nn.Sequential:
     first = nn.Linear(3, 5, bias=False)
     return nn.Sequential(first, nn.BatchNorm1d(5), nn.Tanh(), nn.Dropout(dropout), nn.Linear(5, outputs))
-
-
-def _trainable(model: nn.Module) -> list[bool]:
-    return [parameter.requires_grad for parameter in model.parameters()]
 
 
 def _expect_float(made: Call) -> None:
@@ -110,10 +106,13 @@ def _follow_steps(answer: Any, model: nn.Module, make_optimizer: Any, loss_fn: L
         made = call(lambda x, y: answer(model, x, y, loss_fn, optimizers[model]), x=x, y=y)
         after = list(model.parameters())
         if not matches(after, list(right.parameters())):
-            known = {"no_update": before, "not_cleared": uncleared.parameters(), "eval_mode": in_eval.parameters()}
-            ids = [id for id, symptom in known.items() if matches(after, list(symptom))]
+            known = {
+                "no_update": before,
+                "not_cleared": [*uncleared.parameters()],
+                "eval_mode": [*in_eval.parameters()],
+            }
             text = "after call {step}, the parameters are not where one step of this optimizer on this loss puts them."
-            raise Mistake(ids[0]) if ids else Wrong(text, step=step).showing(optimizer=optimizers[model], loss=loss_fn)
+            raise diagnose(after, known, Wrong(text, step=step).showing(optimizer=optimizers[model], loss=loss_fn))
         _expect_float(made)
         made.expect(expected, {"loss_after_update": loss_fn(copy.deepcopy(right)(x), y).item()})
         if not matches(list(model.buffers()), list(right.buffers())):
@@ -160,7 +159,7 @@ def _verify_mean_loss(answer: Any) -> None:
             made.fail(Mistake("training_mode"))
         if not matches(made.given["model"].state_dict(), model.state_dict(), 0, 0):
             made.fail(Mistake("model_changed"))
-        if _trainable(made.given["model"]) != _trainable(model):
+        if trainable(made.given["model"]) != trainable(model):
             made.fail(Wrong("it leaves the model frozen, so that training could not go on."))
         _expect_float(made)
         means, sizes = [mean_loss(model, [batch], loss_fn) for batch in batches], made.inputs["rows in each batch"]
@@ -186,7 +185,7 @@ def _verify_snapshot(answer: Any) -> None:
             if isinstance(made.result, nn.Module):
                 made.fail(Mistake("returned_a_model"))
             made.expect(expected, rtol=0, atol=0)
-            if not model.training or not all(_trainable(model)):
+            if not model.training or trainable(model) != [name for name, _ in model.named_parameters()]:
                 raise Wrong("it leaves the model frozen, or in evaluation mode. A snapshot should only look.")
             notes.append((made.result, expected))
             for tensor in model.state_dict().values():

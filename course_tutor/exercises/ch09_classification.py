@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from course_tutor.checking import Call, Mistake, Wrong, call, difference, matches
+from course_tutor.checking import Call, Mistake, Wrong, call, form_difference, matches
 from course_tutor.engine import Exercise
 
 
 def _expect_form(made: Call, like: torch.Tensor) -> None:
     """The result must be finite, and have the kind, shape and dtype of `like`."""
     result = made.result
-    wrong = difference(torch.zeros_like(result) if isinstance(result, torch.Tensor) else result, torch.zeros_like(like))
+    wrong = form_difference(result, like)
     if wrong:
         made.fail(wrong)
     if not result.isfinite().all():

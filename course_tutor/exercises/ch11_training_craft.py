@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-from course_tutor.checking import Mistake, Wrong, call, matches
+from course_tutor.checking import Mistake, Wrong, call, diagnose, matches
 from course_tutor.engine import Exercise
 
 
@@ -119,8 +119,7 @@ def _verify_latest_checkpoint(answer: Any) -> None:
                 got = made.result.name if isinstance(made.result, Path) else repr(made.result)
                 if expected and got == expected.name:
                     made.fail(Wrong("the name is right, but the path does not lead into `folder`."))
-                ids = [id for id, name in known.items() if name == got]
-                wrong = Mistake(ids[0]) if ids else Wrong("that is not the `Path` of the latest checkpoint.")
+                wrong = diagnose(got, known, Wrong("that is not the `Path` of the latest checkpoint."))
                 made.fail(wrong.showing(expected=expected and expected.name, yours=got))
 
 
@@ -178,8 +177,7 @@ def _verify_accumulate_epoch(answer: Any) -> None:
         if max(waiting, default=0) > max(sizes):
             made.fail(Mistake("pieces_joined"))
         if not matches(end := made.given["model"].state_dict(), end_of(start, groups, loss_fn, by_rows)):
-            ids = [id for id, symptom in known.items() if matches(end, symptom)]
-            made.fail(Mistake(ids[0]) if ids else Wrong("the weights do not end where the large batches take them."))
+            made.fail(diagnose(end, known, Wrong("the weights do not end where the large batches take them.")))
 
 
 def clip_gradients(parameters: list[torch.Tensor], limit: float) -> float:
@@ -212,8 +210,7 @@ def _verify_clip_gradients(answer: Any) -> None:
         }
         expected = [gradient * limit / max(length, limit) for gradient in before]
         if not matches(made.result, expected):
-            ids = [id for id, symptom in known.items() if matches(made.result, symptom)]
-            wrong = Mistake(ids[0]) if ids else Wrong("the length is right, but not the gradients that it leaves.")
+            wrong = diagnose(made.result, known, Wrong("the length is right, but not the gradients that it leaves."))
             made.fail(wrong.showing(expected=expected, yours=made.result))
 
 
