@@ -488,8 +488,8 @@ assert results["CNN, augmented"] >= 0.975 and results["CNN, augmented"] > result
 # %% [markdown]
 # The CNN passes 0.975. But one picture is worth 0.003 here, so its lead over the flat models is
 # only a handful of pictures. Small, centred digits are an easy task. The large difference is on
-# the moved ones, and it grows with the picture: on a photograph of a million pixels, a single
-# layer of the MLP would need 128 million weights.
+# the moved ones. Size is another reason to convolve: on a photograph of a million pixels, the
+# MLP's first layer would need 128 million weights, and the CNN's would still have 160 parameters.
 #
 # ## Looking inside
 #
@@ -608,7 +608,8 @@ assert means["centred"].min() > 0.87 and means["centred"][0] < means["centred"][
 assert means["moved"][0] > means["moved"][1:].max() + 0.02
 
 # %% [markdown]
-# On centred digits, none. Even random filters let a head read nine in ten, and without that
+# On centred digits there is no clear winner.
+# Even random filters let a head read nine in ten, and without that
 # control we would have praised the pretraining for it. On moved digits the pretrained body is
 # ahead. It learned to bear small moves from the digits 0 to 4, and has passed some of that on to
 # digits that it never saw.

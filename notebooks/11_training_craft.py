@@ -416,7 +416,7 @@ plt.show()
 # We can do without none of them. The two generators change only the luck. The other two change the training itself: without
 # its state Adam forgets its averages and goes back to the first rate, and the scheduler starts its
 # curve again. Both of those runs go on at higher rates, which here happens to help. But
-# it is not the run that you planned, and nothing in its curve would tell you. That is why the exact test is worth having.
+# neither is the run that you planned, and nothing in its curve would tell you. That is why the exact test is worth having.
 #
 # Save whatever else your loop draws from, such as `random.getstate()`, or on a GPU
 # `torch.cuda.get_rng_state_all()`. And save between epochs, as a loader cannot be resumed halfway.

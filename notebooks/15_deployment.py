@@ -829,7 +829,7 @@ axes[0].invert_yaxis()
 # %% [markdown]
 # "Error" is the largest gap in any chance, and "changed" counts the scans, out of 360, that are
 # now read as another digit. Size and error behave as promised on any machine. The times belong to
-# yours, on a logarithmic axis, and the dashed line marks the eager model.
+# yours. They are drawn on a logarithmic axis, and the dashed line marks the eager model.
 # Look for three things.
 #
 # - **Smaller can be slower**, above all for one scan. Two of the `int8` versions do the same float multiplication as
