@@ -86,7 +86,7 @@ def failing_cells(notebook: NotebookNode, kind: str) -> list[str]:
 
 
 def gpu(folder: Path) -> None:
-    """Every chapter that calls pick_device, and the projects, on a pretend GPU of each kind."""
+    """Every chapter that calls pick_device, and the projects, on the pretend GPU that refuses most."""
     course = clone(folder)
     run(course, sys.executable, "-m", "course_tutor", "download")
     print(run(course, sys.executable, "-m", "tools.trials.gpu"), flush=True)
@@ -95,15 +95,14 @@ def gpu(folder: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.trials.gpu", description=__doc__)
     parser.add_argument("chapters", nargs="*", metavar="NN", help="default: all that call pick_device, and projects")
-    parser.add_argument("--like", choices=KINDS, help="default: each. mps refuses all that cuda does, and float64")
+    parser.add_argument("--like", choices=KINDS, default="mps", help="default: mps, which is cuda without float64")
     options = parser.parse_args()
     sources = [source for source in choose(parser, options.chapters) if options.chapters or uses_gpu(source)]
     failed = False
     for source in sources:
-        for kind in [options.like] if options.like else KINDS:
-            failures = failing_cells(switched_on(source), kind)
-            print(f"  {'FAILED' if failures else 'ok'}: {source.stem} on a GPU like {kind}", flush=True)
-            failed |= bool(failures)
+        failures = failing_cells(switched_on(source), options.like)
+        print(f"  {'FAILED' if failures else 'ok'}: {source.stem} on a GPU like {options.like}", flush=True)
+        failed |= bool(failures)
     return int(failed)
 
 
