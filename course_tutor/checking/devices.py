@@ -3,10 +3,11 @@
 import functools
 import inspect
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from types import FunctionType
-from typing import Any
+from types import FunctionType, SimpleNamespace
+from typing import Any, cast
 
 import torch
 
@@ -37,6 +38,24 @@ def _holders(function: FunctionType) -> Iterator[tuple[str, object, Callable[[An
             yield name, cell.cell_contents, functools.partial(setattr, cell, "cell_contents")
 
 
+def _inside(holder: object) -> Iterator[tuple[str, object, Callable[[Any], None]]]:
+    """The settings in a notebook's own dictionary, namespace, class or object, as in `config.device`."""
+    kind = type(holder)
+    if issubclass(kind, type):
+        if getattr(holder, "__module__", None) == "__main__":
+            yield from (
+                (name, value, functools.partial(setattr, holder, name)) for name, value in [*vars(holder).items()]
+            )
+        return
+    if kind is dict:
+        table = cast(dict[Any, Any], holder)
+    elif kind in (SimpleNamespace, Namespace) or kind.__module__ == "__main__":
+        table = getattr(holder, "__dict__", {})
+    else:
+        return
+    yield from ((str(name), value, functools.partial(table.__setitem__, name)) for name, value in [*table.items()])
+
+
 def _places(answer: Any) -> Iterator[tuple[str, object, Callable[[Any], None]]]:
     """Wherever the answer may get a device from."""
     classes = answer.__mro__ if inspect.isclass(answer) else ()
@@ -48,6 +67,7 @@ def _places(answer: Any) -> Iterator[tuple[str, object, Callable[[Any], None]]]:
     for table in tables:
         for name, value in list(table.items()):
             yield name, value, functools.partial(table.__setitem__, name)
+            yield from _inside(value)
     for each in classes:
         for name, value in list(vars(each).items()):
             yield name, value, functools.partial(setattr, each, name)

@@ -133,6 +133,28 @@ def test_an_answer_may_use_the_notebooks_device(gpu, form, source):
     assert notebook["train_step"](model, x, y, nn.MSELoss(), torch.optim.SGD(model.parameters())) > 0
 
 
+@pytest.mark.parametrize("form", [torch.device, str])
+@pytest.mark.parametrize(
+    ("settings", "where"),
+    [
+        ("config = {'device': device}", "config['device']"),
+        ("import types; config = types.SimpleNamespace(device=device)", "config.device"),
+        ("import argparse; config = argparse.Namespace(device=device)", "config.device"),
+        ("class config: device = device", "config.device"),
+        ("class Config: device = device\nconfig = Config()", "config.device"),
+        (
+            "import dataclasses\n@dataclasses.dataclass(frozen=True)\nclass C: device: object\nconfig = C(device)",
+            "config.device",
+        ),
+    ],
+)
+def test_an_answer_may_take_the_device_from_the_notebooks_settings(gpu, form, settings, where):
+    notebook = cell(settings + STEP.format(more="", move=BATCH.replace("device", where)), device=form(gpu))
+    result = exercise("train_step").judge(notebook["train_step"])
+    assert result, result
+    assert eval(where, notebook) == form(gpu)
+
+
 def test_a_class_and_its_bases_may_hold_the_device(gpu):
     source = """
 class Base(nn.Module):
