@@ -221,6 +221,13 @@ def test_the_confusion_matrix_of_many_classes_hides_no_row(rng):
     assert matrix.shape == (11, 11) and matrix.sum() == len(run.test)
 
 
+def test_a_lone_date_is_warned_of_as_a_date_and_not_as_a_leak(rng):
+    days = pd.date_range("2024-01-01", periods=200).strftime("%Y-%m-%d")
+    run = run_on({"day": days, "y": np.arange(200) + rng.normal(size=200)}, "y", until="used")
+    assert run.alone["day"] >= 0.995 and run.used == {"day": "date"}
+    assert "SPLIT_BY = 'day'" in run.said and "DROP it" not in run.said
+
+
 def test_the_only_feature_is_never_taken_for_a_leak(rng):
     x = rng.normal(size=200)
     run = run_on({"x": x, "y": 3 * x}, "y", until="used")
