@@ -41,15 +41,22 @@ def _item_difference(actual: Any, expected: Any, keys: Iterable[Any], rtol: floa
     for key in keys:
         if wrong := difference(actual[key], expected[key], rtol, atol):
             if actual[key] is None:
-                wrong = Wrong("it holds `None` where a `{kind}` belongs.", kind=type(expected[key]).__name__)
+                wrong = Wrong(
+                    "it holds `None` where a value of type `{kind}` belongs.", kind=type(expected[key]).__name__
+                )
             return wrong.showing(where=tr("item {key!r} of the result", key=key))
     return None
 
 
 def _other_kind(actual: object, expected: object) -> Wrong:
     if actual is None:
-        return Wrong("it gave `None` where a `{kind}` belongs. Is a `return` missing?", kind=type(expected).__name__)
-    return Wrong("it gave a `{got}` where a `{kind}` belongs.", got=type(actual).__name__, kind=type(expected).__name__)
+        return Wrong(
+            "it gave `None` where a value of type `{kind}` belongs. Is a `return` missing?",
+            kind=type(expected).__name__,
+        )
+    return Wrong(
+        "it gave a value of type `{got}`, not `{kind}`.", got=type(actual).__name__, kind=type(expected).__name__
+    )
 
 
 def _array_difference(actual: Any, expected: Any, rtol: float, atol: float) -> Wrong | None:

@@ -131,7 +131,8 @@ class Exercise:
     def _verify_signature(self, answer: Any) -> None:
         if not callable(answer) or (inspect.isclass(self.reference) and isinstance(answer, torch.nn.Module)):
             text = later(
-                "the check was given a `{kind}`. Pass `{name}` itself, with no brackets after it: `.check({name})`."
+                "the check got a value of type `{kind}`. Pass `{name}` itself, with no brackets after it: "
+                "`.check({name})`."
             )
             raise Wrong(text, kind=type(answer).__name__, name=self.name)
         parameters = inspect.signature(self.reference).parameters

@@ -42,10 +42,13 @@ def describe(value: object) -> str:
             return repr(value.detach())
         first = ", ".join(f"{number:.4g}" for number in value.detach().flatten()[:4].tolist())
         return tr(
-            "a {dtype} tensor of shape {shape}: {first}, ...", dtype=value.dtype, shape=(*value.shape,), first=first
+            "a tensor of {dtype} with shape {shape}: {first}, ...",
+            dtype=value.dtype,
+            shape=(*value.shape,),
+            first=first,
         )
     if isinstance(value, torch.nn.Module | torch.optim.Optimizer):
-        return tr("a {kind}", kind=type(value).__name__)
+        return tr("a value of type {kind}", kind=type(value).__name__)
     if isinstance(value, list | tuple) and any(isinstance(item, torch.Tensor | list | tuple) for item in value):
         return "\n".join([*(describe(item) for item in value[:3]), *["..."] * (len(value) > 3)])
     text = str(shown(value)) if isinstance(value, str) else getattr(value, "__name__", None) or repr(value)

@@ -22,7 +22,7 @@ def _expect_a(made: Call, kind: type[nn.Module]) -> Any:
         made.fail(Wrong("it gave `None` where an `nn.{kind}` belongs. Is a `return` missing?", kind=kind.__name__))
     if not isinstance(made.result, kind):
         got = type(made.result).__name__
-        made.fail(Wrong("it gave a `{got}` where an `nn.{kind}` belongs.", got=got, kind=kind.__name__))
+        made.fail(Wrong("it gave a value of type `{got}`, not `nn.{kind}`.", got=got, kind=kind.__name__))
     return made.result
 
 

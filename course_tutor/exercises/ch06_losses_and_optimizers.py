@@ -331,7 +331,7 @@ def _verify_decaying_optimizer(answer: Any) -> None:
         if type(made.result) is torch.optim.Adam:
             made.fail(Mistake("plain_adam"))
         if not isinstance(made.result, torch.optim.AdamW):
-            made.fail(Wrong("it gave a `{got}` where an `AdamW` belongs.", got=type(made.result).__name__))
+            made.fail(Wrong("it gave a value of type `{got}`, not `AdamW`.", got=type(made.result).__name__))
         groups = {parameter: group for group in made.result.param_groups for parameter in group["params"]}
         for name, parameter in made.given["model"].named_parameters():
             if parameter not in groups:

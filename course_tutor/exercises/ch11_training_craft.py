@@ -27,7 +27,7 @@ def _verify_steady_loader(answer: Any) -> None:
         before = torch.manual_seed(global_seed).get_state()
         made = call(answer, dataset=list(range(20)), batch_size=batch_size, seed=seed)
         if not isinstance(made.result, DataLoader):
-            made.fail(Wrong("it gave a `{got}` where a `DataLoader` belongs.", got=type(made.result).__name__))
+            made.fail(Wrong("it gave a value of type `{got}`, not `DataLoader`.", got=type(made.result).__name__))
         epochs = [list(made.result) for _ in range(2)]
         if not torch.equal(torch.get_rng_state(), before):
             made.fail(Mistake("global_generator"))

@@ -102,7 +102,7 @@ EXERCISES.add(
     verify=_verify_export_for_serving,
     section="Recording the computation",
     mistakes={
-        "not_a_program": "it returns a `{got}`, and should return the `ExportedProgram`, which can be saved.",
+        "not_a_program": "its result has the type `{got}`. It should return the `ExportedProgram`, which can be saved.",
         "fixed_batch": "the program refuses a batch of size {rows}. Which sizes did export take as fixed?",
         "training_mode": "the program gives two different answers for one input. In which mode was it recorded?",
         "one_row_example": "export will not generalise from a batch of one. Do the example's values "

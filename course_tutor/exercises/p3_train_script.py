@@ -4,7 +4,8 @@ from course_tutor.projects.scripts import ScriptProject
 EXERCISES = Exercises("p3_train_script")
 
 _THE_FOLDER = {
-    "not_a_path": 'the check was given a `{kind}`. Give it the name of your folder, in quotes, such as `"my_project"`.',
+    "not_a_path": "the check got a value of type `{kind}`. Give it the name of your folder, in quotes, such as "
+    '`"my_project"`.',
     "not_a_folder": '`{path}` is a file. The check needs the folder that holds both scripts, such as `"{parent}"`.',
     "missing_script": (
         "the folder `{folder}` has no `{name}`. Look at the spelling of its name. If you have not come to it yet, make "
@@ -47,7 +48,8 @@ _RUNNING = {
         "the folder that `--run` names?"
     ),
     "checkpoint_refused": (
-        "`torch.load` in `{script}` refuses the checkpoint, because it holds a `{kind}`. It accepts tensors, and "
+        "`torch.load` in `{script}` refuses the checkpoint, because it holds a value of type `{kind}`. "
+        "It accepts tensors, and "
         "Python's own numbers, strings, lists and dictionaries. Which part of what you save is something else?"
     ),
     "flag_is_text": (

@@ -20,7 +20,9 @@ from course_utils.training import fit
 
 _LEVELS = (later("pass mark"), later("good"), later("excellent"))
 MISTAKES = {
-    "not_a_module": later("it gave a `{kind}`. Return the trained model itself, an `nn.Module`, and nothing else."),
+    "not_a_module": later(
+        "it gave a value of type `{kind}`. Return the trained model itself, an `nn.Module`, and nothing else."
+    ),
     "refuses_the_inputs": later(
         "your program finished, but its model raised an error when it was given inputs of shape {inputs}, like those "
         "in `x`. Does your program reshape or convert `x` anywhere outside the model's `forward`?"
@@ -118,7 +120,8 @@ class ModelProject(Project):
         except RuntimeError as error:
             raise Mistake("refuses_the_inputs", inputs=(*few.shape,)) from error
         if not isinstance(got, torch.Tensor) or got.shape != shape:
-            seen = (*got.shape,) if isinstance(got, torch.Tensor) else tr("a {kind}", kind=type(got).__name__)
+            other = tr("a value of type {kind}", kind=type(got).__name__)
+            seen = (*got.shape,) if isinstance(got, torch.Tensor) else other
             raise Mistake("wrong_shape", inputs=(*few.shape,), got=seen, shape=shape)
         outputs = outputs_of(model, x)
         score = self.contest.score(outputs, y)

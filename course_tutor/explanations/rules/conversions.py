@@ -91,7 +91,7 @@ RULES.add(
     r"expected np\.ndarray \(got (?P<kind>[\w.]+)\)",
     message="TypeError: expected np.ndarray (got list)",
     section=sections.NUMPY,
-    cause="`torch.from_numpy` takes only a NumPy array, and got a `{kind}`.",
+    cause="`torch.from_numpy` takes only a NumPy array, and got a value of type `{kind}`.",
     fix="Use `torch.as_tensor(data)`, which takes lists, numbers, arrays and tensors. If it is a tensor already, "
     "leave the call out.",
 )
@@ -245,7 +245,7 @@ RULES.add(
     r"Could not infer dtype of (?P<kind>(?!NoneType|\w*Image)[\w.]+)",
     message="RuntimeError: Could not infer dtype of generator",
     section=sections.MAKING,
-    cause="torch cannot make a tensor from a `{kind}`.",
+    cause="torch cannot make a tensor from a value of type `{kind}`.",
     fix="Give it a list of numbers or a NumPy array. `list(...)` makes a list of a generator, a set or a dictionary's "
     "values.",
 )

@@ -119,7 +119,7 @@ RULES.add(
     message="TypeError: default_collate: batch must contain tensors, numpy arrays, numbers, dicts or lists; "
     "found <class 'pandas.Series'>",
     section=sections.BATCHES,
-    cause="The dataset returns a `{kind}`, which the DataLoader cannot stack.",
+    cause="The dataset returns a value of type `{kind}`, which the DataLoader cannot stack.",
     fix="Return tensors, numbers or numeric arrays from `__getitem__`. Encode text as numbers, and convert a pandas "
     "row with `row.to_numpy(dtype=np.float32)`.",
 )

@@ -274,7 +274,7 @@ RULES.add(
     r"^(?P<kind>\w+):",
     message="ValueError: Caught ValueError in DataLoader worker process 0.",
     section=sections.TRACEBACK,
-    cause="A `{kind}` was raised in one of the loader's workers, most likely in the dataset's `__getitem__`. The real "
+    cause="`{kind}` was raised in one of the loader's workers, most likely in the dataset's `__getitem__`. The real "
     "line is at the end of the 'Original Traceback'.",
     fix="Set `num_workers=0`, or try `dataset[0]`, to get an ordinary traceback, and mend that line.",
     when=lambda scene: bool(scene.worker_trace) and "replica" not in scene.worker_trace,

@@ -204,7 +204,7 @@ RULES.add(
     ANY_MISUSE,
     message="TypeError: sum(): argument 'input' (position 1) must be Tensor, not set",
     section=sections.TRACEBACK,
-    cause="A `{kind}` was used where a tensor is needed.",
+    cause="A value of type `{kind}` was used where a tensor is needed.",
     fix='Take the tensor out of it, as in `batch["x"]` or `output["out"]`, or convert it with `torch.as_tensor`. To '
     "move a dictionary's tensors to a device, loop over its items.",
     when=_other_kind,

@@ -278,7 +278,7 @@ RULES.add(
     r"expected Tensor as element \d+ in argument \d+, but got (?P<kind>[\w.]+)",
     message="TypeError: expected Tensor as element 0 in argument 0, but got float",
     section=sections.RESHAPING,
-    cause="Only tensors can be joined, and the list holds a `{kind}`.",
+    cause="Only tensors can be joined, and the list holds a value of type `{kind}`.",
     fix="Convert each item with `torch.as_tensor(item)` first. A list of plain numbers needs only "
     "`torch.tensor(numbers)`.",
 )

@@ -36,7 +36,8 @@ def as_data(line: int) -> Iterator[None]:
         yield
     except NotData as error:
         text = later(
-            "a `{kind}` cannot be stored. Inputs, defaults and results are tensors, arrays, numbers and texts, or "
+            "a value of type `{kind}` cannot be stored. "
+            "Inputs, defaults and results are tensors, arrays, numbers and texts, or "
             "lists, tuples, sets and dicts of these. A `trial` can build anything else, or take it apart."
         )
         raise Fault(text, line, kind=error.kind) from None
