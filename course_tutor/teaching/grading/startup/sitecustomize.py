@@ -3,6 +3,7 @@
 CUDA has an environment variable for this and MPS has none, so the grader puts this folder on their PYTHONPATH.
 """
 
+import functools
 import importlib.machinery
 import importlib.util
 import sys
@@ -14,7 +15,7 @@ def _hide_accelerators(torch: Any) -> None:
     torch._C._mps_is_available = lambda: False
     torch._C._accelerator_getAccelerator = lambda: None
     for module in (torch.backends.mps, torch.mps, torch.accelerator):
-        module.is_available = lambda: False
+        module.is_available = functools.cache(lambda: False)  # as torch has it: 2.16 looks inside the cache's wrapper
     torch.accelerator.current_accelerator = lambda check_available=False: None
 
 
