@@ -22,7 +22,8 @@ def _letters(data: bytes) -> bytes:
     """chardet expects prose. Among a table's digits it misreads a column of 男 and 女, and UTF-16's byte order."""
     if b"\0" in data:  # UTF-16 and UTF-32 are known by where their zeros stand
         return re.sub(rb"[!-@]", b"a", data[:4096])
-    return b" ".join(dict.fromkeys(re.findall(rb"[A-Za-z]{0,3}[\x80-\xff][0-\xff]*", data)))
+    words = dict.fromkeys(re.findall(rb"[A-Za-z]{0,3}[\x80-\xff][0-\xff]*", data))
+    return b"".join(word + b" " for word in words)  # without its space, a last letter could be half of a longer one
 
 
 def show(text: str) -> None:
