@@ -14,6 +14,7 @@ WARNINGS = [
 # Apart from those, which also serve as Python's -W options, where a colon would end the text.
 SOLVER_OPTION = "Unknown solver options: iprint"  # every LogisticRegression of scikit-learn 1.6, beside SciPy 1.18
 NEW_CHARDET = r"urllib3 \(.*\) or chardet \(.* doesn't match"  # a pattern: Colab's requests, once chardet is upgraded
+_LEAK_REPORT = re.compile(r"nanobind: leaked .*?refleaks\.html\s*", re.DOTALL)  # as a process with triton 3.9 ends
 _LOG_LINES = {
     "torchao": "Failed to load",  # its compiled GPU kernels
     "torch.utils._pytree": "is an Enum subclass",  # importing torchao
@@ -21,6 +22,11 @@ _LOG_LINES = {
     "torch.onnx._internal.exporter._registration": "torchvision is not installed",
     "torch.fx.experimental.symbolic_shapes": "Unable to find user code",  # beside an export's real error
 }
+
+
+def without_known_notices(stderr: str) -> str:
+    """What another process wrote, less what no filter inside it can hide."""
+    return _LEAK_REPORT.sub("", stderr)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import torch
 
-from course_utils.notices import WARNINGS, hide_known_notices
+from course_utils.notices import WARNINGS, hide_known_notices, without_known_notices
 
 __all__ = [
     "draw_confidence",
@@ -43,13 +43,14 @@ def run_in_new_process(code: str, folder: Path, timeout: float = 100) -> None:
     except subprocess.TimeoutExpired:
         raise TimeoutError(f"The other process was stopped after {timeout:g} seconds.") from None
     print(done.stdout, end="")
+    stderr = without_known_notices(done.stderr)
     if done.returncode:
-        last_line = done.stderr.strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+        last_line = stderr.strip().rpartition("\n")[2] or f"exit code {done.returncode}"
         error = RuntimeError(f"The other process failed with {last_line}")
-        error.add_note(done.stderr)
+        error.add_note(stderr)
         raise error
-    if done.stderr:
-        print(done.stderr, end="", file=sys.stderr)
+    if stderr:
+        print(stderr, end="", file=sys.stderr)
 
 
 def draw_steps(steps: Sequence[tuple[str, str]]) -> None:

@@ -13,6 +13,7 @@ from nbformat import v4
 from torch.utils.data import DataLoader
 
 from course_utils.chapters.ch13 import SlowRows, quiet, race
+from course_utils.notices import without_known_notices
 from tools import ROOT
 from tools.bench import chapters as bench
 from tools.bench import speed
@@ -37,7 +38,7 @@ def test_without_a_compiler_it_says_so_in_one_sentence(tmp_path):
     done = run_python(PICK, CXX=str(tmp_path / "no-compiler"), TORCHINDUCTOR_CACHE_DIR=str(tmp_path))
     sentence, backend = done.stdout.splitlines()
     assert sentence.startswith("No working C++ compiler")
-    assert (backend, done.stderr) == ("aot_eager", "")
+    assert (backend, without_known_notices(done.stderr)) == ("aot_eager", "")
 
 
 def test_a_spawned_worker_can_import_the_slow_dataset():

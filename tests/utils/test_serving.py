@@ -51,6 +51,15 @@ def test_the_other_process_keeps_its_warnings_except_the_known_ones(tmp_path, ca
     assert "UserWarning: news" in capsys.readouterr().err
 
 
+def test_tritons_report_at_exit_hides_neither_a_warning_nor_the_error(tmp_path, capsys):
+    report = 'nanobind: leaked 4 instances!\n - leaked type "ATOMIC_OP"\nSee https://nanobind.invalid/refleaks.html'
+    leaking = f"import atexit, sys\natexit.register(print, {report!r}, file=sys.stderr)\n"
+    run_in_new_process(f"{leaking}print('news', file=sys.stderr)", tmp_path)
+    assert capsys.readouterr().err == "news\n"
+    with pytest.raises(RuntimeError, match="failed with ZeroDivisionError"):
+        run_in_new_process(f"{leaking}1 / 0", tmp_path)
+
+
 def test_only_known_warnings_are_hidden_and_only_inside_the_block():
     known = "`isinstance(treespec, LeafSpec)` is deprecated, use something else"
     with warnings.catch_warnings(record=True) as caught:
