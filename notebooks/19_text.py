@@ -58,7 +58,7 @@ import tokenizers
 import torch
 import torch.nn.functional as F  # nn.functional, under its usual short name
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence
@@ -541,11 +541,12 @@ print("the same as scikit-learn's TfidfVectorizer:", torch.allclose(tfidf, built
 # **logistic regression**, which is one linear layer trained with cross-entropy.
 #
 # We take both from scikit-learn, where `make_pipeline` joins them into one model. Such a model
-# needs no loop: its method `fit(x, y)` trains it, and `predict(x)` returns classes.
+# needs no loop: its method `fit(x, y)` trains it, and `predict(x)` returns classes. `SGDClassifier`
+# trains the layer by SGD, each class against all the others, and calls cross-entropy `"log_loss"`.
 #
 # We chose the **hyperparameters** of all three models, the settings that training does not learn,
-# by a few tries on the validation names. One of them is `C`: the smaller it is, the more logistic
-# regression is penalised for large weights, much as by weight decay.
+# by a few tries on the validation names. One of them is `alpha`, which is scikit-learn's name for
+# weight decay: the larger it is, the more the layer is penalised for large weights.
 #
 # **Predict:** put the bag, the GRU and the n-grams in order. The cell takes about 20 seconds.
 
@@ -556,7 +557,7 @@ reader = train(Reader(width=32, hidden=96), train_batches, valid_batches)
 
 # characters within words, 1 to 4 at a time, if at least 2 names have them
 ngrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4), min_df=2)
-linear = LogisticRegression(C=3, max_iter=500)
+linear = SGDClassifier("log_loss", alpha=1e-5, random_state=SEED)
 baseline = make_pipeline(ngrams, linear).fit(names_train, y_train)
 
 ids_test = pad_sequence([to_ids(name) for name in names_test], batch_first=True)
@@ -915,8 +916,9 @@ exercise("similar_items").check(similar_items)
 # ### A classifier from a few examples
 #
 # Labels cost someone's time, so you often have few. Can we tell a film's genre from its title? We
-# give the same logistic regression either the encoder's vectors or the TF-IDF n-grams that won on
-# the towns. The encoder stays frozen, and neither model is tuned. A handful of examples may be
+# give logistic regression either the encoder's vectors or the TF-IDF n-grams that won on the
+# towns. The encoder stays frozen, and neither model is tuned: both use scikit-learn's
+# `LogisticRegression` as it comes. A handful of examples may be
 # lucky ones, so we draw each training set three times, from the first 1,800 titles. `score` gives
 # the accuracy on the other 800.
 #
@@ -1070,8 +1072,8 @@ vectors_test = embed(own_test.texts, own_tokenizer, own_encoder)
 
 # %% [markdown]
 # The head is logistic regression again, now in PyTorch, and the validation examples decide when
-# it stops. On the test examples it faces two baselines: the commonest class, and TF-IDF with `C`
-# chosen on the same validation examples.
+# it stops. On the test examples it faces two baselines: the commonest class, and TF-IDF with its
+# weight decay chosen on the same validation examples.
 #
 # With few test examples, a lead can be luck. So the verdict looks at those that only one of two
 # models got right. If the models were equally good, each of these would go either way, like the

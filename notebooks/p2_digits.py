@@ -126,7 +126,7 @@ x_known, x_new, y_known, y_new = train_test_split(
 )
 known, new = x_known.flatten(1), x_new.flatten(1)  # 784 pixels in a row
 
-linear = LogisticRegression(C=0.1, max_iter=1000)  # a small C keeps the weights small
+linear = LogisticRegression(max_iter=1000)
 linear.fit(known.numpy(), y_known.numpy())
 linear_logits = torch.tensor(linear.decision_function(new.numpy()))
 

@@ -61,7 +61,7 @@ def _data() -> Data:
 
     (x, y), (x_test, y_test) = p2.training_digits(), p2.held_out_digits()
     with hide_known_notices():
-        linear = LogisticRegression(C=0.1, max_iter=1000).fit(x.flatten(1).numpy(), y.numpy())
+        linear = LogisticRegression(max_iter=1000).fit(x.flatten(1).numpy(), y.numpy())
     baseline = linear.score(x_test.flatten(1).numpy(), y_test.numpy())
     order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0))  # so that every batch is a mixture
     return Data({"x": x, "y": y}, (x[order], y[order]), (x_test, y_test), 0.1, baseline)

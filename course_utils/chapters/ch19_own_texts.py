@@ -12,8 +12,7 @@ import pandas as pd
 import torch
 from scipy import sparse, stats
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
-from sklearn.linear_model import LogisticRegression
-from sklearn.multiclass import OneVsRestClassifier
+from sklearn.linear_model import SGDClassifier
 
 from course_utils.language import later, say, tr
 from course_utils.notices import hide_known_notices
@@ -295,13 +294,12 @@ def _ngram_counts(texts: Sequence[str]) -> Any:
 
 
 def baseline_answers(train: Examples, valid: Examples, test: Examples) -> dict[str, torch.Tensor]:
-    """The test answers of the commonest class, and of TF-IDF with `C` chosen on the validation examples."""
+    """The test answers of the commonest class, and of TF-IDF with its weight decay chosen by validation."""
     tfidf = TfidfTransformer()
     x_train, x_valid = tfidf.fit_transform(_ngram_counts(train.texts)), tfidf.transform(_ngram_counts(valid.texts))
-    # One class at a time, so that many classes take no more memory than two.
     models = (
-        OneVsRestClassifier(LogisticRegression(C=c, solver="liblinear", random_state=0)).fit(x_train, train.y.numpy())
-        for c in (100, 10, 1)
+        SGDClassifier("log_loss", alpha=decay / len(train.y), random_state=0).fit(x_train, train.y.numpy())
+        for decay in (0.01, 0.1, 1)
     )
     best = max(models, key=lambda model: model.score(x_valid, valid.y.numpy()))
     return {
