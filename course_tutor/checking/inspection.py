@@ -9,7 +9,8 @@ from typing import Any
 
 from course_tutor.learner_code import learners_frames
 
-_PADDING = {"CACHE", "EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL", "RESUME"}
+# Releases of Python 3.13 differ in where they put GET_ITER, and a starter's cached bytecode outlives an upgrade.
+_PADDING = {"CACHE", "EXTENDED_ARG", "GET_ITER", "NOP", "PRECALL", "PUSH_NULL", "RESUME"}
 
 
 def _instructions(code: CodeType) -> list[tuple[str, object]]:
