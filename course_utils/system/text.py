@@ -18,12 +18,18 @@ def guess_encoding(data: bytes, among: Sequence[str] = USUAL) -> str:
     return codecs.lookup(found["encoding"] or "utf-8").name.replace("ascii", "utf-8")
 
 
+def has_few_clues(data: bytes) -> bool:
+    """Then `µg` may pass for Big5, and `女` for UTF-8."""
+    return len(set(data).difference(range(128))) < 5
+
+
 def _letters(data: bytes) -> bytes:
     """chardet expects prose. Among a table's digits it misreads a column of 男 and 女, and UTF-16's byte order."""
     if b"\0" in data:  # UTF-16 and UTF-32 are known by where their zeros stand
         return re.sub(rb"[!-@]", b"a", data[:4096])
     words = dict.fromkeys(re.findall(rb"[A-Za-z]{0,3}[\x80-\xff][0-\xff]*", data))
-    return b"".join(word + b" " for word in words)  # without its space, a last letter could be half of a longer one
+    # chardet lets a sample end in half a character. That should count only where the file may really be cut off.
+    return b" ".join(words) + (b" " if data[-1:].isascii() or has_few_clues(data) else b"")
 
 
 def show(text: str) -> None:

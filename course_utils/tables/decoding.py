@@ -8,7 +8,7 @@ from itertools import filterfalse, islice
 from operator import methodcaller
 
 from course_utils.language import tr
-from course_utils.system.text import USUAL, guess_encoding
+from course_utils.system.text import USUAL, guess_encoding, has_few_clues
 from course_utils.tables.files import TableError
 
 _CONTROL = re.compile("[\0-\x08\x0e-\x19\x1c-\x1e]")
@@ -20,7 +20,7 @@ def decode(data: bytes, named: str | None) -> tuple[bytes, str]:
     """The text in UTF-8, with every line end as a newline, and a sentence on its encoding."""
     lines = io.BytesIO(data)
     sample = b"".join([lines.read(4096), lines.readline(), _foreign_lines(lines)])
-    few_clues = len(set(sample).difference(range(128))) < 5  # then `µg` may pass for Big5, and `女` for UTF-8
+    few_clues = has_few_clues(sample)
     encoding = named or guess_encoding(sample, USUAL if few_clues else (*USUAL, "cp950")).removesuffix("-sig")
     try:
         _refuse_other_formats(data[:40_000].decode(encoding, "replace"))
