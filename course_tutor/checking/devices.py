@@ -7,11 +7,14 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import FunctionType, SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import torch
 
 from course_tutor.checking.answer import functions_of
+
+Place = tuple[str, object, Callable[[Any], None]]  # a name, its value, and what sets it
+Owner = dict[Any, Any] | type
 
 
 def _on_cpu(name: str, value: object, gpu: str) -> object:
@@ -23,8 +26,8 @@ def _on_cpu(name: str, value: object, gpu: str) -> object:
     return value
 
 
-def _holders(function: FunctionType) -> Iterator[tuple[str, object, Callable[[Any], None]]]:
-    """What a function took with it when it was defined, as in `def f(x, device=device)`: name, value and setter."""
+def _holders(function: FunctionType) -> Iterator[Place]:
+    """What a function took with it when it was defined, as in `def f(x, device=device)`."""
 
     def set_default(place: int, value: object) -> None:
         defaults = function.__defaults__ or ()
@@ -38,25 +41,25 @@ def _holders(function: FunctionType) -> Iterator[tuple[str, object, Callable[[An
             yield name, cell.cell_contents, functools.partial(setattr, cell, "cell_contents")
 
 
-def _inside(holder: object) -> Iterator[tuple[str, object, Callable[[Any], None]]]:
-    """The settings in a notebook's own dictionary, namespace, class or object, as in `config.device`."""
-    kind = type(holder)
+def _settings_in(value: Any) -> Owner | None:
+    """What holds the settings of a notebook's own dictionary, namespace, class or object, as in `config.device`."""
+    kind = type(value)
     if issubclass(kind, type):
-        if getattr(holder, "__module__", None) == "__main__":
-            yield from (
-                (name, value, functools.partial(setattr, holder, name)) for name, value in [*vars(holder).items()]
-            )
-        return
-    if kind is dict:
-        table = cast(dict[Any, Any], holder)
-    elif kind in (SimpleNamespace, Namespace) or kind.__module__ == "__main__":
-        table = getattr(holder, "__dict__", {})
-    else:
-        return
-    yield from ((str(name), value, functools.partial(table.__setitem__, name)) for name, value in [*table.items()])
+        return value if getattr(value, "__module__", None) == "__main__" else None
+    if kind in (SimpleNamespace, Namespace) or kind.__module__ == "__main__":
+        return getattr(value, "__dict__", None)
+    return value if kind is dict else None
 
 
-def _places(answer: Any) -> Iterator[tuple[str, object, Callable[[Any], None]]]:
+def _entries(owner: Owner) -> Iterator[Place]:
+    table, put = (
+        (vars(owner), functools.partial(setattr, owner)) if isinstance(owner, type) else (owner, owner.__setitem__)
+    )
+    for name, value in list(table.items()):
+        yield str(name), value, functools.partial(put, name)
+
+
+def _places(answer: Any) -> Iterator[Place]:
     """Wherever the answer may get a device from."""
     classes = answer.__mro__ if inspect.isclass(answer) else ()
     functions = [function for each in classes or [answer] for function in functions_of(each)]
@@ -64,13 +67,11 @@ def _places(answer: Any) -> Iterator[tuple[str, object, Callable[[Any], None]]]:
     for function in functions:
         tables += [function.__globals__, function.__kwdefaults__ or {}]
         yield from _holders(function)
-    for table in tables:
-        for name, value in list(table.items()):
-            yield name, value, functools.partial(table.__setitem__, name)
-            yield from _inside(value)
-    for each in classes:
-        for name, value in list(vars(each).items()):
-            yield name, value, functools.partial(setattr, each, name)
+    settings = [_settings_in(value) for table in tables for value in list(table.values())]
+    # In a notebook, every function's globals are the first table.
+    owners = {id(owner): owner for owner in (*tables, *settings, *classes) if owner is not None}
+    for owner in owners.values():
+        yield from _entries(owner)
 
 
 @contextmanager
