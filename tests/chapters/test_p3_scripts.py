@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import torch
 
@@ -22,6 +21,7 @@ from course_tutor.projects.scripts.running import Run, Save
 from course_utils.chapters import p3
 from tests.answers.p3_train_script import PICTURES, RENAME, STAND_IN, first
 from tests.support.limits import with_growing_limit
+from tests.support.processes import assert_gone
 
 [PROJECT] = catalog.chapter_exercises("p3")
 
@@ -49,12 +49,6 @@ def with_a_daemon(tmp_path, then):
         f"print(os.getpid(), child.pid, file=open({str(tmp_path / 'pids')!r}, 'a'), flush=True)\n"
     )
     return STAND_IN.edited("with a daemon", first(code + then)).write(tmp_path / "scripts")
-
-
-def assert_gone(tmp_path):
-    pids = [int(word) for word in (tmp_path / "pids").read_text(encoding="utf-8").split()]
-    assert pids
-    assert not [pid for pid in pids if psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE]
 
 
 def test_a_folder_of_any_name_passes_unchanged_and_the_check_says_what_it_does(tmp_path, capsys):
@@ -117,7 +111,7 @@ def test_an_endless_loop_is_stopped_at_its_line_with_all_that_it_started(tmp_pat
         assert len(result.message) < 1500
 
     with_growing_limit(3, attempt)
-    assert_gone(tmp_path)
+    assert_gone(tmp_path / "pids")
 
 
 def test_a_script_that_cannot_stop_itself_is_killed(tmp_path):
@@ -129,14 +123,14 @@ def test_a_script_that_cannot_stop_itself_is_killed(tmp_path):
         assert result.mistake == "out_of_time" and (tmp_path / "pids").exists(), result
 
     with_growing_limit(3, attempt)
-    assert_gone(tmp_path)
+    assert_gone(tmp_path / "pids")
 
 
 def test_a_stray_child_does_not_outlive_its_script_and_only_the_end_of_the_output_is_kept(tmp_path):
     files = folder.read_scripts(with_a_daemon(tmp_path, "print('x' * 10_000_000, 'the end'); sys.exit()"))
     with running.fresh_bench(files, 60) as bench:
         run = bench.run(bench.new_copy(), ["train.py"], "run")
-        assert_gone(tmp_path)
+        assert_gone(tmp_path / "pids")
     assert len(run.output) <= 4000 and run.output.split()[-1] == "end"
 
 
@@ -151,7 +145,7 @@ def test_an_interrupt_leaves_no_process(tmp_path):
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         PROJECT.judge(with_a_daemon(tmp_path, "time.sleep(300)"))
-    assert_gone(tmp_path)
+    assert_gone(tmp_path / "pids")
 
 
 @pytest.mark.parametrize(("log_first", "logged", "saved"), [(False, 4, 5), (True, 5, 4)])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
-from tests.support.servers import running
+from tests.support.processes import running
 from tools import NOTEBOOKS
 
 

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 
-import psutil
 import pytest
 
 from course_tutor import cli
@@ -17,7 +16,8 @@ from course_tutor.teaching.assigning import assignment
 from course_tutor.teaching.grading import kernel
 from course_tutor.workspace import records
 from course_utils import language
-from tests.support.servers import running as running_process
+from tests.support.processes import assert_gone, is_alive
+from tests.support.processes import running as running_process
 
 CHAPTER = "01_tensors"
 right = assignment.solution_source
@@ -72,12 +72,6 @@ def leave_a_daemon(pid_file):
         f"with open({str(pid_file)!r}, 'a') as file:\n"
         f"    subprocess.run([sys.executable, '-c', {starter!r}], stdout=file)"
     )
-
-
-def assert_gone(pid_file):
-    pids = [int(line) for line in pid_file.read_text(encoding="utf-8").split()]
-    assert pids
-    assert not [pid for pid in pids if psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.fixture(scope="module")
@@ -221,8 +215,8 @@ def test_an_interrupted_run_keeps_what_is_finished_and_leaves_no_process(tmp_pat
         family = process.children(recursive=True)
         process.send_signal(signal.SIGTERM)
         assert process.wait(120) == 130
-    assert family and not psutil.wait_procs(family, timeout=0)[1]
-    assert_gone(daemons)
+        assert family and not [member for member in family if is_alive(member.pid)]
+        assert_gone(daemons)
     assert b"1/2" in log.read_bytes()  # the progress bar
     assert [(row["status"], row["points"]) for row in table(out)] == [("passed", "1"), ("not_graded", "")]
 

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 
-import psutil
 import pytest
 import torch
 from torch import nn
@@ -14,6 +13,7 @@ from course_utils.chapters.ch14 import WorkerError, _first_failure, launch
 from course_utils.chapters.ch14_files import SCRIPTS
 from course_utils.training import TensorBatches, run_epoch
 from tests.support.limits import with_growing_limit
+from tests.support.processes import is_alive
 
 PLAIN = """import os, subprocess, sys, time
 from pathlib import Path
@@ -28,13 +28,6 @@ dist.init_process_group("gloo")
 CHILD = """child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(300)"])
 Path(f"{child.pid}.pid").touch()
 """
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.fixture
