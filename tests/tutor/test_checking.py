@@ -1,15 +1,17 @@
 """What a learner is told by `check`, `hint` and `solution`, whatever the exercise."""
 
 import code
+import dis
 import functools
 import sys
+import types
 import warnings
 
 import pytest
 import torch
 
 from course_tutor import catalog, exercise, hint, latest, solution
-from course_tutor.checking import difference
+from course_tutor.checking import difference, inspection
 
 fahrenheit = exercise("to_fahrenheit")
 
@@ -38,6 +40,22 @@ def test_a_stub_in_any_form_is_not_attempted():
     for stub in (raises, passes, dots):
         result = fahrenheit.check(stub)
         assert (result.status, result.mistake, bool(result)) == ("not_attempted", None, False)
+
+
+def test_a_starter_is_known_wherever_a_release_of_python_puts_get_iter():
+    def starter(rows):
+        return sum(row for row in rows)
+
+    def without_get_iter(compiled):
+        steps = bytearray(compiled.co_code)
+        steps[::2] = steps[::2].replace(bytes([dis.opmap["GET_ITER"]]), bytes([dis.opmap["NOP"]]))
+        inner = tuple(without_get_iter(each) if type(each) is types.CodeType else each for each in compiled.co_consts)
+        return compiled.replace(co_code=bytes(steps), co_consts=inner)
+
+    cached = types.FunctionType(without_get_iter(starter.__code__), {})
+    assert cached.__code__ != starter.__code__
+    assert inspection.fingerprint(cached) == inspection.fingerprint(starter)
+    assert inspection.fingerprint(cached) != inspection.fingerprint(lambda rows: sum(-row for row in rows))
 
 
 def test_torchs_own_not_implemented_error_is_a_failure():
