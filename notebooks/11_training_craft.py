@@ -953,8 +953,9 @@ assert w.grad.norm() > 3
 # generator inside it. The loader's `worker_init_fn` is a function that runs in each worker as
 # it starts, and is the place to reseed that.
 #
-# On Windows and macOS, a worker must import the dataset's class from a file. So we write this
-# experiment to `workers.py`, and run that with a second Python.
+# On Windows and macOS, and everywhere from Python 3.14, a worker must import the dataset's
+# class from a file. So we write this experiment to `workers.py`, and run that with a second
+# Python.
 #
 # **Predict:** without `worker_init_fn`, what do four random examples look like?
 

@@ -292,11 +292,19 @@ RULES.add(
 )
 RULES.add(
     "subset-attribute",
-    r"'(Subset|ConcatDataset)' object has no attribute '(?!to'|shape')(?P<name>\w+)'",
+    r"'Subset' object has no attribute '(?!to'|shape')(?P<name>\w+)'",
     message="AttributeError: 'Subset' object has no attribute 'targets'",
     section=sections.SPLITTING,
-    cause="A split or joined dataset only fetches samples. It does not pass on attributes such as `{name}`.",
+    cause="A split dataset only fetches samples. It does not pass on attributes such as `{name}`.",
     fix="Go through the original: `subset.dataset.{name}`. The rows that belong to the split are in `subset.indices`.",
+)
+RULES.add(
+    "joined-attribute",
+    r"'ConcatDataset' object has no attribute '(?!to'|shape')(?P<name>\w+)'",
+    message="AttributeError: 'ConcatDataset' object has no attribute 'targets'",
+    section=sections.SPLITTING,
+    cause="A joined dataset only fetches samples. It does not pass on attributes such as `{name}`.",
+    fix="Ask each of its parts: `[part.{name} for part in joined.datasets]`.",
 )
 RULES.add(
     "transform-order",

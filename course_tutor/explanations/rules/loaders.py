@@ -242,8 +242,8 @@ RULES.add(
     r"Can't pickle|cannot pickle|Can't get (local object|attribute)",
     message="PicklingError: Can't pickle <function <lambda>>: attribute lookup <lambda> on __main__ failed",
     section=sections.WORKERS,
-    cause="On Windows and macOS, a loader sends its dataset to each worker by pickling it. That fails for lambdas, "
-    "open files, and anything defined in a notebook or inside a function.",
+    cause="On Windows and macOS, and everywhere from Python 3.14, a loader sends its dataset to each worker by "
+    "pickling it. That fails for lambdas, open files, and anything defined in a notebook or inside a function.",
     fix="Use `num_workers=0`, or move the dataset's class and its functions to the top level of a `.py` file and "
     "import them.",
     when=lambda scene: scene.passed(r"torch\.utils\.data\.dataloader"),
@@ -264,8 +264,8 @@ RULES.add(
     r"|before the\s+current process has finished its bootstrapping",
     message="RuntimeError: DataLoader worker (pid(s) 4120, 9932) exited unexpectedly",
     section=sections.WORKERS,
-    cause="A loader's worker process died. On Windows and macOS, workers cannot use a dataset that is defined in a "
-    "notebook. Otherwise it may have run out of memory.",
+    cause="A loader's worker process died. On Windows and macOS, and everywhere from Python 3.14, workers cannot "
+    "use a dataset that is defined in a notebook. Otherwise it may have run out of memory.",
     fix="Set `num_workers=0`, which also shows any real error. To use workers, import the dataset from a `.py` file, "
     'and in a script put the training under `if __name__ == "__main__":`.',
 )

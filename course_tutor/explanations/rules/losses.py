@@ -235,8 +235,8 @@ RULES.add(
     r"|Int|Bool)'",
     message="RuntimeError: result type Float can't be cast to the desired output type Long",
     section=sections.CROSS_ENTROPY,
-    cause="This loss needs targets with the same floating-point dtype as the prediction, usually float32. Only "
-    "`CrossEntropyLoss` and `NLLLoss` take integer labels.",
+    cause="This loss needs targets with the same floating-point dtype as the prediction, usually float32. Integer "
+    "labels are for losses such as `CrossEntropyLoss`.",
     fix="Convert the targets with `y.float()`.",
     when=_target_dtype,
 )

@@ -128,8 +128,8 @@ RULES.add(
     r"|a.? and .?p.? must have same size|number of weights does not match the population",
     message="ValueError: probabilities do not sum to 1",
     section=sections.SAMPLING,
-    cause="NumPy and `random` want one vector with a probability for each choice, which adds up to 1 exactly. A batch "
-    "axis, rounding in float32, or keeping only the top tokens, breaks that.",
+    cause="NumPy and `random` want one vector with a probability for each choice, and for NumPy it must add up to 1. "
+    "A batch axis, rounding in float32, or keeping only the top tokens, breaks that.",
     fix="Sample in torch, where the values need not add up to 1: `torch.multinomial(probs, 1)`. Or use float64, and "
     "divide by the sum.",
     when=_from_a_model,
