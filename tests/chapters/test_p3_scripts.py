@@ -102,6 +102,13 @@ def test_a_file_that_is_no_python_is_named(source, tmp_path):
     assert result.mistake == "syntax_error" and "`predict.py`" in result.message
 
 
+def test_tritons_report_at_exit_does_not_hide_a_scripts_last_words(tmp_path):
+    report = "nanobind: leaked 4 instances!\nSee https://nanobind.invalid/refleaks.html"
+    leaking = f"import atexit, sys; atexit.register(print, {report!r}, file=sys.stderr); sys.exit('no ' + 'data')"
+    result = PROJECT.judge(STAND_IN.edited("leaking", first(leaking)).write(tmp_path / "scripts"))
+    assert result.mistake == "crashed" and "no data" in result.message, result
+
+
 def test_an_endless_loop_is_stopped_at_its_line_with_all_that_it_started(tmp_path):
     scripts = with_a_daemon(tmp_path, "while True: print('x' * 100_000)")
 

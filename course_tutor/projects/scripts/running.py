@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from course_tutor.checking import Mistake, Wrong
 from course_utils.language import later, tr
+from course_utils.notices import without_known_notices
 from course_utils.system.processes import Family
 
 COMMAND, ERROR, PRINTED = later("command"), later("error"), later("it printed")
@@ -193,7 +194,7 @@ def _with_evidence(mistake: Mistake, run: Run) -> Mistake:
         return mistake
     if run.ending.get("kind", "SystemExit") != "SystemExit":
         mistake.details[ERROR] = f"{run.ending['kind']}: {run.ending['text']}"
-    elif lines := run.output.strip().splitlines():
+    elif lines := without_known_notices(run.output).strip().splitlines():
         mistake.details[PRINTED] = lines[-1][-300:]
     return mistake
 
